@@ -11,8 +11,8 @@ import numpy as np
 import waitress
 
 from netgraph_deploy.goldens.reference import Reference
+from netgraph_deploy.protocol.messages import CONTENT_TYPE, decode_request, join_requests
 from netgraph_deploy.release.source import find_source
-from netgraph_deploy.server.protocol import CONTENT_TYPE, decode_request, join_requests
 
 MAX_BATCH = 64
 LIST_KEYS = {"policy_priority": "priority", "policy_target": "target", "policy_binary": "use", "value": "value"}

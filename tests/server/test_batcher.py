@@ -3,9 +3,9 @@ from types import SimpleNamespace
 
 import pytest
 
+from netgraph_deploy.protocol.messages import PackedRequest
 from netgraph_deploy.server.batcher import Batcher, BatchLimits, Job, QueueFullError
 from netgraph_deploy.server.connection import Response
-from netgraph_deploy.server.protocol import PackedRequest
 from netgraph_deploy.server.throttled_log import ThrottledLog
 
 

@@ -2,8 +2,8 @@ import msgspec
 import pytest
 
 from netgraph_deploy.errors import NonFiniteError
+from netgraph_deploy.protocol.messages import decode_request
 from netgraph_deploy.server.models import ModelSlot, ServedModel
-from netgraph_deploy.server.protocol import decode_request
 from netgraph_deploy.server.scoring import RequestScorer
 from netgraph_deploy.server.throttled_log import ThrottledLog
 from tests.server.client import encode_request

@@ -5,10 +5,10 @@ import json
 import time
 
 from netgraph_deploy.errors import StateError
+from netgraph_deploy.protocol.messages import TooManyStatesError, decode_request
 from netgraph_deploy.server.batcher import Batcher, BatchLimits, Job, QueueFullError
 from netgraph_deploy.server.connection import Connection, ConnectionLimits, Request, Response, create_error_response
 from netgraph_deploy.server.listener import Listener
-from netgraph_deploy.server.protocol import TooManyStatesError, decode_request
 from netgraph_deploy.server.recording import StateRecorder
 from netgraph_deploy.server.reloading import ModelReloader
 from netgraph_deploy.server.scoring import RequestScorer

@@ -8,8 +8,8 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
+from netgraph_deploy.protocol.messages import PackedRequest
 from netgraph_deploy.server.connection import Connection, Response, create_error_response
-from netgraph_deploy.server.protocol import PackedRequest
 from netgraph_deploy.server.throttled_log import ThrottledLog
 
 

@@ -5,8 +5,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from netgraph_deploy import StateError
+from netgraph_deploy.protocol.messages import ResponseEncoder, decode_request, join_requests
 from netgraph_deploy.schema.states import parse_state
-from netgraph_deploy.server.protocol import ResponseEncoder, decode_request, join_requests
 from tests.server.client import encode_request
 from tests.support import ODD_STATES, read_records
 

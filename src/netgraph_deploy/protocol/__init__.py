@@ -1,0 +1,1 @@
+"""The graph server's messages, for the server and for its clients."""
