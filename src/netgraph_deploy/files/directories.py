@@ -39,7 +39,7 @@ def lock_directory(directory: Path) -> Iterator[None]:
         yield
 
 
-def _copy_permissions(source: Path, target: Path) -> None:
+def copy_permissions(source: Path, target: Path) -> None:
     status = source.stat()
     if hasattr(os, "chown"):
         with suppress(PermissionError):  # only root may change the owner
@@ -64,9 +64,9 @@ def replace_files(directory: Path, permissions_from: str | None = None) -> Itera
                 os.fsync(stream.fileno())
             for name in filter(None, (path.name, permissions_from)):
                 if (directory / name).exists():
-                    _copy_permissions(directory / name, path)
+                    copy_permissions(directory / name, path)
                     break
-        _copy_permissions(directory, staging)
+        copy_permissions(directory, staging)
         staging.rename(directory / PENDING)
         _apply_pending(directory)
     finally:

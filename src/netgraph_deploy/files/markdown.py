@@ -3,10 +3,13 @@
 import re
 from collections.abc import Iterable, Sequence
 
+from netgraph_deploy.files.control_characters import escape_control_characters
+
 
 def escape_markdown(text: object) -> str:
     """Text on one line that renders as itself."""
-    return re.sub(r"([\\`*_\[\]<>|&#!~$@]|:(?! ))", r"\\\1", " ".join(str(text).split()))
+    line = escape_control_characters(" ".join(str(text).split()))
+    return re.sub(r"([\\`*_\[\]<>|&#!~$@]|:(?! ))", r"\\\1", line)
 
 
 def format_table(header: Sequence[str], rows: Iterable[Sequence[str]], text_columns: int = 1) -> str:
