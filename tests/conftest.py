@@ -46,7 +46,7 @@ def private_cache(tmp_path_factory):
 
 @pytest.fixture(scope="session")
 def get_bundle(tmp_path_factory):
-    """The bundle of "sample" or of a test case, exported on first use and shared by all workers. Do not modify it."""
+    """The bundle of a sample or of a test case, exported on first use and shared by all workers. Do not modify it."""
     root = tmp_path_factory.getbasetemp()
     root = root.parent if "PYTEST_XDIST_WORKER" in os.environ else root
 
@@ -55,7 +55,7 @@ def get_bundle(tmp_path_factory):
         with FileLock(root / f"{case}-{precision}.lock"):
             if not (directory / "bundle").exists():
                 shutil.rmtree(directory, ignore_errors=True)
-                source = case if case == "sample" else write_release(directory / "release", case)
+                source = case if case.startswith("sample") else write_release(directory / "release", case)
                 export_bundle(source, directory / "bundle", precision=precision)
         return directory / "bundle"
 

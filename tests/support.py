@@ -18,7 +18,7 @@ from netgraph_deploy.bundle.model_file import read_model_file
 from netgraph_deploy.export.model import build_model
 from netgraph_deploy.release.encoder import ENCODER_CONFIG
 from netgraph_deploy.release.release import Release
-from netgraph_deploy.release.sample import SAMPLE_DIRECTORY, SAMPLE_GOLDENS, generate_weights
+from netgraph_deploy.release.sample import SAMPLE_DIRECTORIES, SAMPLE_DIRECTORY, SAMPLE_GOLDENS, generate_weights
 from netgraph_deploy.release.weights import get_tensor_shapes
 from netgraph_deploy.runtime.backends.cpu.backend import CpuBackend
 from netgraph_deploy.runtime.scorer import Scorer
@@ -37,6 +37,10 @@ SEARCH_TRACE, PLAYED_TRACE = (
 GOLDEN_FILES = {"sample": SAMPLE_GOLDENS, "search": SEARCH_TRACE, "odd": ODD_STATES}
 ARCHITECTURES = ("deep", "shallow", "wide")
 MAGEZERO_CASES = ("defaults", "down-players", "down-players-scaled", "hidden-registers", "up-down-root", "both")
+ENTITY_CASES = ("entity-odd", "entity-root-first")
+ENTITY_GOLDENS = SAMPLE_DIRECTORIES["sample-entity"] / "goldens.jsonl.gz"
+ENTITY_VOCABULARY = json.loads(ENTITY_GOLDENS.with_name("vocab.json").read_text())
+SELF_PLAY_TRACE = SEARCH_TRACE.with_name("selfplay.hdf5")
 INVALID_STATES = read_goldens(DATA / "invalid-states.jsonl")
 VOCABULARY = json.loads((SAMPLE_DIRECTORY / "vocab.json").read_text())
 NETGRAPH = [sys.executable, "-m", "netgraph_deploy"]
@@ -45,9 +49,9 @@ linux_only = pytest.mark.skipif(sys.platform != "linux", reason="uses Linux's re
 read_records = cache(read_goldens)
 
 
-def create_release(name, arch, leaf_ids=VOCABULARY["leaf_ids"], goldens=None):
+def create_release(name, arch, leaf_ids=VOCABULARY["leaf_ids"], goldens=None, edge_ids=VOCABULARY["edge_ids"]):
     """A release with synthetic weights, whose seed is `name`."""
-    architecture, leaves, edges = Architecture.parse(arch), Vocabulary(leaf_ids), Vocabulary(VOCABULARY["edge_ids"])
+    architecture, leaves, edges = Architecture.parse(arch), Vocabulary(leaf_ids), Vocabulary(edge_ids)
     weights = generate_weights(name, get_tensor_shapes(architecture, len(leaves), len(edges)))
     config = {"name": name, "arch": arch, "num_leaves": len(leaves), "num_edge_labels": len(edges), **ENCODER_CONFIG}
     return Release(config, architecture, leaves, edges, weights, {"seed": name}, goldens, untrained=True)
@@ -55,7 +59,12 @@ def create_release(name, arch, leaf_ids=VOCABULARY["leaf_ids"], goldens=None):
 
 @cache
 def load_case(case):
-    """One of ARCHITECTURES or MAGEZERO_CASES, with upstream's goldens."""
+    """One of ARCHITECTURES, MAGEZERO_CASES or ENTITY_CASES, with upstream's goldens."""
+    if case in ENTITY_CASES:
+        directory = DATA / "entity" / case.removeprefix("entity-")
+        config = json.loads((directory / "checkpoint.json").read_text())
+        arch = config["arch"] | {"family": "entity"}
+        return create_release(config["name"], arch, goldens=directory / "goldens.jsonl.gz", **ENTITY_VOCABULARY)
     directory = DATA / ("magezero" if case in MAGEZERO_CASES else "architectures") / case
     config = json.loads((directory / ("checkpoint.json" if case in MAGEZERO_CASES else "config.json")).read_text())
     leaf_ids = [leaf for leaf in VOCABULARY["leaf_ids"] if leaf not in config.get("dropped_leaves", ())]
@@ -89,7 +98,7 @@ def create_checkpoint(release):
         "model_state_dict": {name: torch.tensor(tensor) for name, tensor in release.weights.items()},
         "feature_vocab": {"ids": torch.tensor(release.leaves.ids), **settings},
         "edge_vocab": {"ids": torch.tensor(release.edges.ids), **settings},
-        "arch": dict(release.config["arch"]),
+        "arch": {key: value for key, value in release.config["arch"].items() if key != "family"},
         "epoch": 3,
     }
 

@@ -3,13 +3,21 @@
 import pytest
 
 from netgraph_deploy.release.source import find_source
-from tests.support import MAGEZERO_CASES, ODD_STATES, assert_same_scores, get_expected_scores, load_case, read_records
+from tests.support import (
+    ENTITY_CASES,
+    MAGEZERO_CASES,
+    ODD_STATES,
+    assert_same_scores,
+    get_expected_scores,
+    load_case,
+    read_records,
+)
 
 torch = pytest.importorskip("torch")
 from netgraph_deploy.goldens.reference import Reference  # noqa: E402
 
 
-@pytest.mark.parametrize("case", ["sample", "deep", "shallow", *MAGEZERO_CASES])
+@pytest.mark.parametrize("case", ["sample", "deep", "shallow", *MAGEZERO_CASES, *ENTITY_CASES])
 def test_the_reference_matches_upstream(case):
     release = find_source(case).read() if case == "sample" else load_case(case)
     reference, goldens = Reference(release), read_records(ODD_STATES if case == "sample" else release.goldens)

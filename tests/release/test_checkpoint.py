@@ -1,3 +1,4 @@
+import json
 import os
 from dataclasses import replace
 
@@ -6,7 +7,7 @@ import pytest
 
 from netgraph_deploy import InputError
 from netgraph_deploy.release.source import find_source
-from tests.support import MAGEZERO_CASES, create_checkpoint, create_release, load_case, save_checkpoint
+from tests.support import ENTITY_CASES, MAGEZERO_CASES, create_checkpoint, create_release, load_case, save_checkpoint
 
 torch = pytest.importorskip("torch")
 
@@ -31,7 +32,7 @@ def assert_same_network(actual, expected):
     )
 
 
-@pytest.mark.parametrize("case", ["deep", *MAGEZERO_CASES])
+@pytest.mark.parametrize("case", ["deep", *MAGEZERO_CASES, *ENTITY_CASES])
 def test_a_checkpoint_gives_the_network_that_was_saved(save_and_read, case):
     assert_same_network(save_and_read(create_checkpoint(load_case(case))), load_case(case))
 
@@ -51,6 +52,72 @@ def test_older_spellings_and_unused_heads_are_accepted(checkpoint, save_and_read
 def test_tensors_select_the_defaults_when_no_key_identifies_the_upstream(save_and_read, ff):
     release = create_release("ambiguous", {"d_model": 8, "ff": ff})
     assert_same_network(save_and_read(create_checkpoint(release) | {"arch": {"d_model": 8}}), release)
+
+
+def test_a_checkpoint_without_arch_has_the_sizes_of_its_tensors(save_and_read):
+    release = create_release("v0.3.0", {"d_model": 16, "ff": 24, "passes": 3, "global_layers": 1})
+    checkpoint = create_checkpoint(release)
+    del checkpoint["arch"]
+    assert_same_network(save_and_read(checkpoint), release)
+
+
+def test_draftzeros_resume_file_is_accepted(checkpoint, save_and_read):
+    resume_file = {
+        "model": checkpoint["model_state_dict"],
+        "vocab": checkpoint["feature_vocab"],
+        "edge_vocab": checkpoint["edge_vocab"],
+        "config": {"arch": checkpoint["arch"], "lr": 1e-3},
+        "rng": torch.get_rng_state(),
+    }
+    assert_same_network(save_and_read(resume_file, "latest.pt"), TINY)
+
+
+def test_a_stored_torch_version_is_accepted(checkpoint, save_and_read):
+    assert_same_network(save_and_read(checkpoint | {"torch": torch.__version__}), TINY)
+
+
+@pytest.mark.parametrize("is_archive", [True, False])
+@pytest.mark.parametrize("protocol", [4, 5])
+def test_a_newer_pickle_protocol_is_named_as_the_cause(checkpoint, tmp_path, protocol, is_archive):
+    torch.save(checkpoint, tmp_path / "model.pt", pickle_protocol=protocol, _use_new_zipfile_serialization=is_archive)
+    with pytest.raises(InputError, match=f"saved with pickle protocol {protocol}"):
+        find_source(tmp_path).read()
+
+
+@pytest.mark.parametrize("case", ENTITY_CASES)
+def test_entity_tensors_have_upstreams_shapes_and_block_order(case):
+    release = load_case(case)
+    expected = json.loads(release.goldens.with_name("checkpoint.json").read_text())["tensors"]
+    assert {name: list(tensor.shape) for name, tensor in release.weights.items()} == expected
+    actual_order, expected_order = ([n for n in x if n.endswith("linear1.bias")] for x in (release.weights, expected))
+    assert actual_order == expected_order
+
+
+def test_an_entity_network_takes_its_sizes_from_the_tensors(save_and_read):
+    release = load_case("entity-root-first")
+    checkpoint = create_checkpoint(release) | {"arch": {"decision_row": 552, "root_first": True}}
+    assert_same_network(save_and_read(checkpoint), release)
+
+
+@pytest.mark.parametrize(
+    ("change", "cause"),
+    [
+        (lambda c: c["arch"].update(interleave=True), "arch.interleave is True"),
+        (lambda c: c["arch"].update(local_d_model=32), "arch.local_d_model is 32"),
+        (lambda c: c["arch"].update(local_n_heads=2), "arch.local_n_heads is 2"),
+        (lambda c: c["arch"].update(local_d_ff=64), "arch.local_d_ff is 64"),
+        (lambda c: c["arch"].update(value_token="cls"), "arch.value_token is cls, but the entity network"),
+        (lambda c: c["arch"].update(directions=["down", "down"]), "arch.directions"),
+        (lambda c: c["arch"].update(registers=2), "tensors are missing.*registers"),
+        (lambda c: c.pop("arch"), "arch.decision_row is missing"),
+        (lambda c: c.update(model_state_dict=dict(sorted(c["model_state_dict"].items()))), "stage order ABILITY, CARD"),
+    ],
+)
+def test_unsupported_entity_networks_are_rejected_by_name(save_and_read, change, cause):
+    checkpoint = create_checkpoint(load_case("entity-odd"))
+    change(checkpoint)
+    with pytest.raises(InputError, match=cause):
+        save_and_read(checkpoint)
 
 
 @pytest.mark.parametrize("prefix", ["_orig_mod.", "module.", "module._orig_mod.", "_orig_mod.module."])
@@ -97,7 +164,10 @@ def test_torchs_serialization_settings_have_no_effect(checkpoint, save_and_read,
         (lambda c: c.clear() or c.update(format="dzg-model-1"), "DraftZero v0.2 trains another network"),
         (lambda c: c["arch"].update(gated=True), "arch.gated is unknown"),
         (lambda c: c["arch"].update(value_encoding="scaled"), "unknown tensors.*value_embedding"),
-        (lambda c: c.pop("arch"), "tensors are missing"),
+        (lambda c: c["arch"].update(d_ff=16), "arch.d_ff is 16, but the tensors show 8"),
+        (lambda c: c["arch"].update(n_passes=2), "arch.n_passes is 2, but the tensors show 1"),
+        (lambda c: c["arch"].update(root_first=True), "arch.root_first is True, but the tree network"),
+        (lambda c: c["model_state_dict"].pop("cls"), "tensors are missing"),
         (lambda c: c["model_state_dict"].update({"gate.weight": torch.ones(1)}), "gate.weight"),
         (lambda c: c["model_state_dict"].update({"module.cls": torch.ones(8)}), "cls occurs twice"),
         (lambda c: c.pop("model_state_dict"), "not a training checkpoint"),

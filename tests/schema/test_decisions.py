@@ -55,3 +55,23 @@ def test_option_count_is_limited():
     assert len(option_logits(SCORES, 0, [[0]] * 65_536)) == 65_536
     with pytest.raises(StateError, match="the limit is 65,536"):
         option_logits(SCORES, 0, [[0]] * 65_537)
+
+
+@pytest.mark.parametrize("graph_type", [1, 4])
+def test_numbers_and_choices_read_the_priority_head(graph_type):
+    assert option_logits(SCORES, graph_type, [[1], [0]]).tolist() == [2, 1]
+
+
+def test_priors_take_a_temperature_and_a_bonus():
+    assert priors([2 * math.log(3), 0], [False, True], temperature=2, bonus=0.5) == pytest.approx([1.25, 0.25])
+    assert Decision(0, np.array([math.log(3), 0]), np.zeros(2), 0, 0).priors(temperature=1, bonus=0) == pytest.approx(
+        [0.75, 0.25]
+    )
+    assert priors([1, 900], temperature=1e-320, bonus=0).tolist() == [0, 1]
+
+
+@pytest.mark.parametrize("name", ["temperature", "bonus"])
+@pytest.mark.parametrize("value", [-1, math.nan, math.inf, None, "1", True], ids=repr)
+def test_an_invalid_temperature_or_bonus_is_rejected(name, value):
+    with pytest.raises(StateError, match=f"{name} is "):
+        priors([0, 1], [False, False], **{name: value})

@@ -15,11 +15,12 @@ from netgraph_deploy.goldens.reference import Reference
 from netgraph_deploy.goldens.self_test import select_self_test
 from netgraph_deploy.goldens.state_files.reading import read_state_chunks
 from netgraph_deploy.release.release import Release
-from netgraph_deploy.release.sample import SAMPLE_GOLDENS
+from netgraph_deploy.release.sample import get_sample_goldens
 from netgraph_deploy.schema.batches import StateBatch, split_batches
 from netgraph_deploy.schema.coverage import BatchCoverage, CoverageCounts
 from netgraph_deploy.schema.decisions import TARGET, USE, DecisionQuery
-from netgraph_deploy.schema.features import TYPE_IDS, VALUE_BOUNDS, NodeType, node_types
+from netgraph_deploy.schema.families import Family
+from netgraph_deploy.schema.features import TYPE_IDS, VALUE_BOUNDS, NodeType
 from netgraph_deploy.schema.states import State
 from netgraph_deploy.settings import LOGGER_NAME
 
@@ -38,12 +39,12 @@ class _Position(NamedTuple):
     query: DecisionQuery
 
 
-def _create_default_query(state: State) -> DecisionQuery:
-    typed = np.flatnonzero(node_types(state.indices) != NodeType.LEAF)[:4]
+def _create_default_query(family: Family, state: State) -> DecisionQuery:
+    typed = np.flatnonzero(family.get_node_types(state.indices) != NodeType.LEAF)[:4]
     return DecisionQuery(TARGET, typed[:, None].tolist()) if len(typed) else DecisionQuery(USE, [[], []])
 
 
-def _sample_positions(path: Path) -> list[_Position]:
+def _sample_positions(family: Family, path: Path) -> list[_Position]:
     """Up to MAX_STATES positions, spread evenly over a file."""
     kept: list[_Position] = []
     stride = 1
@@ -51,7 +52,7 @@ def _sample_positions(path: Path) -> list[_Position]:
         for batch_index, record in enumerate(chunk.records):
             if record.index % stride == 0:
                 state = chunk.get_state(batch_index).copy()  # a view would retain its whole chunk
-                kept.append(_Position(state, record.parse_query_in(path) or _create_default_query(state)))
+                kept.append(_Position(state, record.parse_query_in(path) or _create_default_query(family, state)))
                 if len(kept) > MAX_STATES:
                     kept, stride = kept[::2], stride * 2
     return kept
@@ -59,11 +60,12 @@ def _sample_positions(path: Path) -> list[_Position]:
 
 def _sweep_vocabulary(release: Release, templates: list[_Position]) -> Iterator[_Position]:
     """Real states with their leaves rewritten, until every leaf, label and value bucket has been read."""
+    family = release.architecture.get_family()
     values = np.array([VALUE_BOUNDS[0] - 1, *VALUE_BOUNDS], np.int32)
-    leaf_ids = release.leaves.ids[node_types(release.leaves.ids) == NodeType.LEAF]
+    leaf_ids = release.leaves.ids[family.get_node_types(release.leaves.ids) == NodeType.LEAF]
     leaf_count = label_count = 0
     for state, query in cycle(templates):
-        is_leaf = node_types(state.indices) == NodeType.LEAF
+        is_leaf = family.get_node_types(state.indices) == NodeType.LEAF
         read_edges = np.flatnonzero(~is_leaf[state.edge_parent])
         read_leaves = np.intersect1d(state.edge_child[read_edges], np.flatnonzero(is_leaf))
         swept, rows = state.copy(), leaf_count + np.arange(len(read_leaves))
@@ -118,8 +120,9 @@ def _run_reference(reference: Reference, positions: Sequence[_Position]) -> Iter
 
 def generate_goldens(release: Release, states: Path | None) -> tuple[list[dict[str, Any]], str]:
     """Goldens on the user's states or the packaged ones, and a description of their origin."""
-    packaged = _sample_positions(SAMPLE_GOLDENS)
-    real, coverage = _select_scorable(release, _sample_positions(states) if states else packaged)
+    family = release.architecture.get_family()
+    packaged = _sample_positions(family, get_sample_goldens(family))
+    real, coverage = _select_scorable(release, _sample_positions(family, states) if states else packaged)
     if coverage < _MIN_COVERAGE:
         if states:
             raise InputError(
@@ -146,7 +149,8 @@ def generate_self_test(release: Release) -> list[Golden]:
     """In float64, and independent of the user's states, so that a source always gives the same model file."""
     import torch
 
-    packaged = _sample_positions(SAMPLE_GOLDENS)
+    family = release.architecture.get_family()
+    packaged = _sample_positions(family, get_sample_goldens(family))
     positions = select_self_test(packaged, [position.state for position in packaged])
     if _select_scorable(release, positions)[1] < _MIN_COVERAGE:
         positions = [next(_sweep_vocabulary(release, [position])) for position in positions]

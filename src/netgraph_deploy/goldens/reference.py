@@ -8,10 +8,10 @@ from numpy.typing import NDArray
 
 from netgraph_deploy.errors import create_missing_extra_error
 from netgraph_deploy.release.release import Release
+from netgraph_deploy.schema.architecture import Direction
 from netgraph_deploy.schema.batches import StateBatch
-from netgraph_deploy.schema.features import NodeType, get_value_buckets, node_types
+from netgraph_deploy.schema.features import NodeType, get_value_buckets
 from netgraph_deploy.schema.packing import pack_states
-from netgraph_deploy.schema.schedule import STAGE_ORDER, Direction
 from netgraph_deploy.schema.scores import ScoreBatch, Scores
 from netgraph_deploy.schema.states import StateLike
 
@@ -34,6 +34,7 @@ class Reference:
         dtype: torch.dtype = torch.float32,
     ) -> None:
         self._leaves, self._edges, self._arch = release.leaves, release.edges, release.architecture
+        self._type_rows = np.searchsorted(self._arch.node_types, range(len(NodeType)))
         self._device, self._autocast = torch.device(device), autocast
         with torch.device("meta"):  # skips the random initialization, which would also advance the caller's generator
             network = NetGraph(self._arch, len(release.leaves), len(release.edges))
@@ -56,7 +57,7 @@ class Reference:
             label = np.r_[label[upward], label[downward] + (len(self._edges) + 1) * (direction == "both")]
             stage_types = types[receiver]
         stages = []
-        for node_type in STAGE_ORDER[direction]:
+        for node_type in self._arch.get_stage_order(direction):
             nodes, messages = np.flatnonzero(types == node_type), np.flatnonzero(stage_types == node_type)
             segment_id = np.concatenate([np.arange(len(nodes)), np.searchsorted(nodes, receiver[messages])])
             stages.append(Stage(*self._to_tensors(nodes, sender[messages], label[messages], segment_id)))
@@ -66,7 +67,7 @@ class Reference:
         """Look up the vocabulary and group the messages by stage."""
         arch, shift = self._arch, np.repeat(batch.offsets[:-1], np.diff(batch.edge_offsets))
         child, parent = batch.edge_child + shift, batch.edge_parent + shift
-        types, rows = node_types(batch.indices), self._leaves.lookup(batch.indices)
+        types, rows = arch.get_family().get_node_types(batch.indices), self._leaves.lookup(batch.indices)
         label, is_leaf = self._edges.lookup(batch.edge_label) + 1, types == NodeType.LEAF
         is_visible = ~is_leaf | (rows >= 0)
         if arch.hide_decider:
@@ -88,7 +89,7 @@ class Reference:
             is_positive = np.isin(typed[read], deciders) | (arch.value_token == "root")
             value_signs = self._to_tensors(read, np.where(is_positive, 1, -1))
         values = batch.values[leaves] if arch.value_encoding == "scaled" else get_value_buckets(batch.values[leaves])
-        embedded = self._to_tensors(types, leaves, rows[leaves], values)
+        embedded = self._to_tensors(self._type_rows[types], leaves, rows[leaves], values)
         return Batch._make([*embedded, stages, *self._to_tensors(typed, state, position, padding), value_signs])
 
     def evaluate(self, states: Sequence[StateLike]) -> list[Scores]:

@@ -9,8 +9,7 @@ from torch.nn import functional
 
 from netgraph_deploy.release.weights import HEAD_OUTPUTS
 from netgraph_deploy.schema.architecture import VALUE_SCALE, Architecture
-from netgraph_deploy.schema.features import NON_LEAF_TYPES, VALUE_BOUNDS, NodeType
-from netgraph_deploy.schema.schedule import STAGE_ORDER
+from netgraph_deploy.schema.features import VALUE_BOUNDS
 
 
 class Stage(NamedTuple):
@@ -27,7 +26,7 @@ class Stage(NamedTuple):
 class Batch(NamedTuple):
     """States as index tensors."""
 
-    types: Tensor
+    type_rows: Tensor
     leaves: Tensor
     leaf_rows: Tensor
     leaf_values: Tensor
@@ -73,7 +72,7 @@ class NetGraph(nn.Module):
         d, self.arch = arch.d_model, arch
         self.embedding = nn.Embedding(leaf_count, d)
         self.edge_embedding = nn.Embedding(edge_label_count + 1, d)
-        self.type_embedding = nn.Embedding(len(NodeType), d)
+        self.type_embedding = nn.Embedding(len(arch.node_types) + 1, d)
         self.cls = nn.Parameter(torch.zeros(d))
         if arch.value_encoding == "scaled":
             self.value_vector = nn.Parameter(torch.zeros(d))
@@ -83,7 +82,7 @@ class NetGraph(nn.Module):
             self.from_parent = nn.Parameter(torch.zeros(d))
         if arch.registers:
             self.registers = nn.Parameter(torch.zeros(arch.registers, d))
-        names = [node_type.name for node_type in NON_LEAF_TYPES]
+        names = [node_type.name for node_type in arch.node_types]
         self.local_layers = nn.ModuleList(
             nn.ModuleDict({name: _create_layer(arch) for name in names}) for _ in range(arch.passes)
         )
@@ -103,13 +102,13 @@ class NetGraph(nn.Module):
         self._blocks = [
             [
                 [self.get_submodule(prefix) for prefix in arch.get_local_prefixes(pass_index, node_type)]
-                for node_type in STAGE_ORDER[direction]
+                for node_type in arch.get_stage_order(direction)
             ]
             for pass_index, direction in enumerate(arch.directions)
         ]
 
     def _run_local_layers(self, batch: Batch) -> Tensor:
-        h = self.type_embedding(batch.types)
+        h = self.type_embedding(batch.type_rows)
         if self.arch.value_encoding == "scaled":
             values = (batch.leaf_values.float().to(h.dtype) / VALUE_SCALE)[:, None] * self.value_vector
         else:

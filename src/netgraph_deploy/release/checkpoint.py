@@ -8,10 +8,10 @@ from typing import Any
 from netgraph_deploy.errors import InputError, add_error_context
 from netgraph_deploy.release.encoder import ENCODER_CONFIG, validate_vocabulary_settings
 from netgraph_deploy.release.release import Release
-from netgraph_deploy.release.sample import SAMPLE, is_synthetic
+from netgraph_deploy.release.sample import SAMPLE_SEEDS, is_synthetic
 from netgraph_deploy.release.torch_file import load_torch_file
-from netgraph_deploy.release.weights import Weights, get_tensor_shapes, validate_weights
-from netgraph_deploy.schema.architecture import MAGEZERO_DEFAULTS, Architecture
+from netgraph_deploy.release.weights import Weights, get_tensor_shapes, infer_settings, validate_weights
+from netgraph_deploy.schema.architecture import Architecture
 from netgraph_deploy.schema.vocabulary import Vocabulary
 
 CHECKPOINT_SUFFIXES = (".pt", ".pt.gz", ".pth")
@@ -57,16 +57,34 @@ def _read_tensors(checkpoint: Mapping[str, Any]) -> Weights:
     return arrays
 
 
-def _parse_architecture(arch: object, tensors: Weights) -> Architecture:
-    """Where no key identifies the upstream, the tensors show whose default sizes apply."""
-    architecture, tensor = Architecture.parse(arch), tensors.get("global_layers.layers.0.linear1.weight")
-    if arch and tensor is not None and tensor.shape != (architecture.ff, architecture.d_model):
-        return Architecture.parse(arch, MAGEZERO_DEFAULTS)
+def _validate_stage_order(architecture: Architecture, tensors: Weights) -> None:
+    """No key records the stage order, but upstream saves each pass's blocks in it."""
+    expected = [node_type.name for node_type in architecture.get_family().stage_order]
+    for pass_index in range(architecture.passes):
+        prefix = f"local_layers.{pass_index}."
+        actual = list(dict.fromkeys(name.split(".")[2] for name in tensors if name.startswith(prefix)))
+        if actual != expected and sorted(actual) == sorted(expected):
+            raise InputError(
+                f"the blocks of pass {pass_index} are saved in the stage order {', '.join(actual)}, so other code "
+                f"trained this network; the supported stage order is {', '.join(expected)}"
+            )
+
+
+def _parse_architecture(checkpoint: Mapping[str, Any], tensors: Weights) -> Architecture:
+    arch, config = checkpoint.get("arch"), checkpoint.get("config")
+    if arch is None and isinstance(config, Mapping):  # DraftZero's latest.pt
+        arch = config.get("arch")
+    arch = _to_plain_value(arch) or {}
+    architecture = Architecture.parse(arch, infer_settings(tensors))
+    if architecture.family == "entity":
+        if "decision_row" not in arch:
+            raise InputError("arch.decision_row is missing; the entity network's value depends on it")
+        _validate_stage_order(architecture, tensors)
     return architecture
 
 
 def read_checkpoint(path: Path, hashes: dict[str, str]) -> Release:
-    """The NetGraph in a checkpoint. Any other network is refused."""
+    """The NetGraph in a checkpoint. Any other network is rejected."""
     checkpoint = load_torch_file(path)
     with add_error_context(path):
         if not isinstance(checkpoint, Mapping):
@@ -79,8 +97,10 @@ def read_checkpoint(path: Path, hashes: dict[str, str]) -> Release:
         if str(checkpoint.get("net")) == "mlp":
             raise InputError("net is 'mlp', which is another network")
         tensors = _read_tensors(checkpoint)
-        edges, leaves = _read_vocabulary(checkpoint, "edge_vocab"), _read_vocabulary(checkpoint, "feature_vocab")
-        architecture = _parse_architecture(_to_plain_value(checkpoint.get("arch")) or {}, tensors)
+        edges = _read_vocabulary(checkpoint, "edge_vocab")
+        is_resume_file = "vocab" in checkpoint and "feature_vocab" not in checkpoint
+        leaves = _read_vocabulary(checkpoint, "vocab" if is_resume_file else "feature_vocab")
+        architecture = _parse_architecture(checkpoint, tensors)
         weights = validate_weights(tensors, get_tensor_shapes(architecture, len(leaves), len(edges)))
     config = {
         "name": path.name.removesuffix(".gz").rpartition(".")[0],
@@ -92,4 +112,5 @@ def read_checkpoint(path: Path, hashes: dict[str, str]) -> Release:
     }
     if checkpoint.get("hide_opponent_hand") is not None:
         config["hide_opponent_hand"] = bool(checkpoint["hide_opponent_hand"])
-    return Release(config, architecture, leaves, edges, weights, hashes, None, is_synthetic(SAMPLE, weights))
+    untrained = any(is_synthetic(seed, weights) for seed in SAMPLE_SEEDS)
+    return Release(config, architecture, leaves, edges, weights, hashes, None, untrained)

@@ -8,7 +8,7 @@ from netgraph_deploy.files.checksums import CHECKSUMS_FILE, read_checksums, veri
 from netgraph_deploy.files.json_files import read_json
 from netgraph_deploy.release.encoder import validate_encoder_config
 from netgraph_deploy.release.release import Release
-from netgraph_deploy.release.sample import SAMPLE_DIRECTORY, generate_weights, is_synthetic
+from netgraph_deploy.release.sample import SAMPLE_DIRECTORIES, generate_weights, is_synthetic
 from netgraph_deploy.release.weights import get_tensor_shapes, read_safetensors, validate_weights
 from netgraph_deploy.schema.architecture import Architecture
 from netgraph_deploy.schema.vocabulary import Vocabulary
@@ -22,7 +22,7 @@ GOLDENS_FILES = ("goldens.jsonl.gz", "goldens.jsonl")
 def hash_release_directory(directory: Path, pinned: Mapping[str, str] = {}) -> dict[str, str]:
     """The hash of each file that an export reads, verified against `pinned` and the directory's own checksums."""
     listed = read_checksums(directory / CHECKSUMS_FILE) if (directory / CHECKSUMS_FILE).exists() else {}
-    names = [name for name in REQUIRED_FILES if name != WEIGHTS_FILE or directory != SAMPLE_DIRECTORY]
+    names = [name for name in REQUIRED_FILES if name != WEIGHTS_FILE or directory not in SAMPLE_DIRECTORIES.values()]
     names += [name for name in GOLDENS_FILES if (directory / name).exists()][:1]
     return {name: verify_checksum(directory / name, {**listed, **pinned}, "download it again") for name in names}
 

@@ -8,10 +8,21 @@ import numpy as np
 from numpy.typing import NDArray
 
 from netgraph_deploy.release.weights import Shapes, Weights
+from netgraph_deploy.schema.families import FAMILIES, TREE, Family
 
 SAMPLE = "sample"
-SAMPLE_DIRECTORY = Path(__file__).absolute().parent / "data" / SAMPLE
-SAMPLE_GOLDENS = SAMPLE_DIRECTORY / "goldens.jsonl.gz"
+SAMPLE_SEEDS = (SAMPLE, "entity-sample")
+"""The names in the samples' configs."""
+SAMPLE_DIRECTORIES = {
+    family.sample_name: Path(__file__).absolute().parent / "data" / family.sample_name for family in FAMILIES.values()
+}
+
+
+def get_sample_goldens(family: Family) -> Path:
+    return SAMPLE_DIRECTORIES[family.sample_name] / "goldens.jsonl.gz"
+
+
+SAMPLE_DIRECTORY, SAMPLE_GOLDENS = SAMPLE_DIRECTORIES[SAMPLE], get_sample_goldens(TREE)
 
 
 def _get_gain(name: str) -> float:

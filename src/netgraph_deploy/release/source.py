@@ -18,7 +18,7 @@ from netgraph_deploy.release.hub import (
     parse_hub_url,
 )
 from netgraph_deploy.release.release import Release
-from netgraph_deploy.release.sample import SAMPLE, SAMPLE_DIRECTORY
+from netgraph_deploy.release.sample import SAMPLE_DIRECTORIES
 from netgraph_deploy.settings import DEFAULT_SOURCE
 
 type Location = str | os.PathLike[str]
@@ -27,7 +27,10 @@ type Hashes = dict[str, str]
 CHECKPOINT_FILES = ("model.pt.gz", "model.pt")
 """What a MageZero model directory contains, in order of preference."""
 _HUB_ID = re.compile(rf"{REPOSITORY_PATTERN}(@\S+)?", re.ASCII)
-_SOURCE_KINDS = "a release directory, a checkpoint (.pt or .pt.gz) or its directory, a Hub id (owner/name) or `sample`"
+_SOURCE_KINDS = (
+    "a release directory, a checkpoint (.pt or .pt.gz) or its directory, a Hub id (owner/name), "
+    "`sample` or `sample-entity`"
+)
 
 
 class Source:
@@ -58,8 +61,9 @@ def resolve_location(location: Location) -> Path | str:
     if isinstance(location, str) and location.startswith(HUB_SCHEME):
         return location
     path = Path(os.path.expanduser(location))  # noqa: PTH111 (Path.expanduser raises without a home directory)
-    if location == SAMPLE and not _is_release_directory(path) and not (path / "model.onnx").exists():
-        return SAMPLE_DIRECTORY
+    is_sample_name = isinstance(location, str) and location in SAMPLE_DIRECTORIES
+    if is_sample_name and not _is_release_directory(path) and not (path / "model.onnx").exists():
+        return SAMPLE_DIRECTORIES[str(location)]
     if isinstance(location, str) and _HUB_ID.fullmatch(location) and not os.path.lexists(path):
         is_explicit = location == DEFAULT_SOURCE or "@" in location
         # In runs/typo, where runs is a local directory, the user does not mean a Hub repository.

@@ -1,5 +1,6 @@
 """The tensors that a NetGraph has."""
 
+import re
 from collections.abc import Mapping
 from itertools import product
 from pathlib import Path
@@ -9,7 +10,8 @@ from numpy.typing import NDArray
 
 from netgraph_deploy.errors import InputError
 from netgraph_deploy.schema.architecture import Architecture
-from netgraph_deploy.schema.features import NON_LEAF_TYPES, VALUE_BOUNDS, NodeType
+from netgraph_deploy.schema.families import ENTITY
+from netgraph_deploy.schema.features import VALUE_BOUNDS
 
 Weights = dict[str, NDArray[np.float32]]
 Shapes = dict[str, tuple[int, ...]]
@@ -24,7 +26,7 @@ def get_tensor_shapes(arch: Architecture, leaf_count: int, edge_label_count: int
         "cls": (width,),
         "embedding.weight": (leaf_count, width),
         "edge_embedding.weight": (edge_label_count + 1, width),
-        "type_embedding.weight": (len(NodeType), width),
+        "type_embedding.weight": (len(arch.node_types) + 1, width),
     }
     if arch.value_encoding == "scaled":
         shapes["value_vector"] = (width,)
@@ -38,7 +40,7 @@ def get_tensor_shapes(arch: Architecture, leaf_count: int, edge_label_count: int
     def add_layer(prefix: str, *shape: int) -> None:
         shapes.update({f"{prefix}weight": shape, f"{prefix}bias": shape[:1]})
 
-    stages = product(range(arch.passes), NON_LEAF_TYPES)
+    stages = product(range(arch.passes), arch.get_family().stage_order)
     for block in [name for stage in stages for name in arch.get_local_prefixes(*stage)] + arch.get_global_prefixes():
         add_layer(f"{block}.self_attn.in_proj_", 3 * width, width)
         add_layer(f"{block}.self_attn.out_proj.", width, width)
@@ -51,6 +53,30 @@ def get_tensor_shapes(arch: Architecture, leaf_count: int, edge_label_count: int
         add_layer(f"{head}.0.", arch.head_hidden, width)
         add_layer(f"{head}.2.", output_count, arch.head_hidden)
     return shapes
+
+
+def infer_settings(tensors: Weights) -> dict[str, object]:
+    """The family and the sizes, as fields of Architecture, as far as the tensors show them."""
+
+    def count_indices(pattern: str) -> int:
+        return len({match[1] for name in tensors if (match := re.match(pattern, name))})
+
+    def count_rows(name: str) -> int:
+        return len(tensors[name]) if name in tensors and tensors[name].ndim else 0
+
+    has_zones = count_indices(r"local_layers\.(\d+)\.ZONE\.") > 0
+    is_entity = not has_zones and count_rows("type_embedding.weight") == len(ENTITY.node_types) + 1
+    sizes = {
+        "d_model": count_rows("global_layers.norm.weight"),
+        "ff": count_rows("global_layers.layers.0.linear1.weight"),
+        "head_hidden": count_rows("priority_head.0.weight"),
+        "passes": count_indices(r"local_layers\.(\d+)\."),
+        "local_depth": 1 + count_indices(r"local_extra\.\d+\.\w+\.(\d+)\."),
+        "global_layers": count_indices(r"global_layers\.layers\.(\d+)\."),
+        # A tree network with registers has an `arch` that says so, or has lost settings that no tensor shows.
+        "registers": count_rows("registers") if is_entity else 0,
+    }
+    return {"family": "entity" if is_entity else "tree", **{name: size for name, size in sizes.items() if size}}
 
 
 def _format_names(names: set[str]) -> str:

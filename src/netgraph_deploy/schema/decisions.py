@@ -4,6 +4,7 @@ import math
 from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
+from numbers import Real
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -14,8 +15,8 @@ from netgraph_deploy.schema.arrays import FloatArray, to_int32_array
 from netgraph_deploy.schema.limits import MAX_OPTIONS
 from netgraph_deploy.schema.scores import Scores, get_win_probability
 
-PRIORITY, TARGET, USE = 0, 3, 5
-HEADS = {PRIORITY: "priority", TARGET: "target", USE: "use"}
+PRIORITY, NUMBER, TARGET, CHOICE, USE = 0, 1, 3, 4, 5
+HEADS = {PRIORITY: "priority", NUMBER: "priority", TARGET: "target", CHOICE: "priority", USE: "use"}
 PRIOR_TEMPERATURE, PRIOR_BONUS = 1.5, 0.1
 
 type Options = Sequence[Sequence[int]] | NDArray[Any]
@@ -40,11 +41,16 @@ class Decision:
     def win_probability(self) -> float:
         return get_win_probability(self.value_x)
 
-    def priors(self, no_bonus: Sequence[bool] | NDArray[Any] | None = None) -> NDArray[np.float64]:
-        """The search's priors. A priority decision requires `no_bonus`: true for Pass and mana abilities."""
+    def priors(
+        self,
+        no_bonus: Sequence[bool] | NDArray[Any] | None = None,
+        temperature: float = PRIOR_TEMPERATURE,
+        bonus: float = PRIOR_BONUS,
+    ) -> NDArray[np.float64]:
+        """The search's priors. With a bonus, a priority decision requires `no_bonus`, as `priors` describes it."""
         if no_bonus is None and self.graph_type != PRIORITY:
             no_bonus = [False] * len(self.logits)
-        return priors(self.logits, [] if no_bonus is None else no_bonus)
+        return priors(self.logits, no_bonus, temperature, bonus)
 
 
 class DecisionQuery(NamedTuple):
@@ -90,7 +96,10 @@ def _parse_option(option_index: int, option: Any) -> list[int]:
 def parse_query(graph_type: object, options: object, node_count: int) -> DecisionQuery:
     """Validate a decision against its state's `node_count`."""
     if isinstance(graph_type, bool) or not isinstance(graph_type, int | float | np.integer) or graph_type not in HEADS:
-        raise StateError(f"graph_type is {graph_type!r:.40}; only 0 (priority), 3 (target) and 5 (use) have a head")
+        raise StateError(
+            f"graph_type is {graph_type!r:.40}; "
+            "only 0 (priority), 1 (number), 3 (target), 4 (choice) and 5 (use) have a head"
+        )
     if isinstance(options, Iterable) and getattr(options, "ndim", None):  # an array or a tensor
         options = list(options)
     if not isinstance(options, list | tuple) or not options:
@@ -121,13 +130,31 @@ def softmax(logits: NDArray[np.float64]) -> NDArray[np.float64]:
     return np.asarray(weights / weights.sum())
 
 
-def priors(logits: Sequence[float] | NDArray[Any], no_bonus: Sequence[bool] | NDArray[Any]) -> NDArray[np.float64]:
-    """The search's priors. `no_bonus` has one boolean per option: true for Pass and mana abilities."""
+def _is_finite_number(value: object) -> bool:
+    return isinstance(value, Real) and not isinstance(value, bool) and math.isfinite(value)
+
+
+def priors(
+    logits: Sequence[float] | NDArray[Any],
+    no_bonus: Sequence[bool] | NDArray[Any] | None = None,
+    temperature: float = PRIOR_TEMPERATURE,
+    bonus: float = PRIOR_BONUS,
+) -> NDArray[np.float64]:
+    """softmax(logits / temperature), plus `bonus` wherever `no_bonus` is false. It is true for Pass and mana abilities.
+
+    `no_bonus` has one boolean per option, and may be omitted if `bonus` is 0.
+    """
+    if not _is_finite_number(temperature) or temperature <= 0:
+        raise StateError(f"temperature is {temperature!r:.40}; it must be a finite number greater than 0")
+    if not _is_finite_number(bonus) or bonus < 0:
+        raise StateError(f"bonus is {bonus!r:.40}; it must be a finite number of at least 0")
     logits, is_exempt = np.asarray(logits, np.float64), None
     with suppress(ValueError):  # a ragged list
-        is_exempt = np.asarray(no_bonus)
+        is_exempt = np.ones(logits.shape, np.bool_) if no_bonus is None and not bonus else np.asarray(no_bonus)
     if is_exempt is None or is_exempt.dtype != np.bool_ or is_exempt.shape != logits.shape:
         raise StateError(f"no_bonus must contain one boolean for each of the {len(logits)} options")
     if not np.isfinite(logits).all():
         return np.full(len(logits), 1 / len(logits))
-    return np.asarray(softmax(logits / PRIOR_TEMPERATURE) + np.where(is_exempt, 0.0, PRIOR_BONUS))
+    with np.errstate(over="ignore"):  # a tiny temperature gives -inf, and so a probability of 0
+        probabilities = softmax((logits - logits.max()) / temperature)
+    return np.asarray(probabilities + np.where(is_exempt, 0.0, bonus))

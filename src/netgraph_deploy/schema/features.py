@@ -61,12 +61,12 @@ TYPE_IDS = (0, *(feature_id(node_type.name) for node_type in NON_LEAF_TYPES[1:])
 PLAYER_NAME_IDS = (feature_id("PlayerA"), feature_id("PlayerB"))
 
 
-def node_types(ids: ArrayLike) -> NDArray[np.int64]:
-    """The NodeType number of each feature id."""
+def node_types(ids: ArrayLike, typed: tuple[NodeType, ...] = NON_LEAF_TYPES) -> NDArray[np.int64]:
+    """The NodeType number of each feature id. A type outside `typed` counts as LEAF."""
     ids = np.asarray(ids)
     types = np.full(ids.shape, NodeType.LEAF, np.int64)
-    for node_type, type_id in enumerate(TYPE_IDS):
-        types[ids == type_id] = node_type
+    for node_type in typed:
+        types[ids == TYPE_IDS[node_type]] = node_type
     return types
 
 

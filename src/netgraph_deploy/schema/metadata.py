@@ -12,8 +12,8 @@ from netgraph_deploy.schema.features import PLAYER_NAME_IDS
 from netgraph_deploy.schema.vocabulary import Vocabulary
 from netgraph_deploy.settings import Precision
 
-FORMAT_VERSION = 2
-SUPPORTED_FORMAT_VERSIONS = (1, 2)
+FORMAT_VERSION = 3
+SUPPORTED_FORMAT_VERSIONS = (1, 2, 3)
 MIN_ONNXRUNTIME = "1.18"  # the version that MageZero's XMage fork pins
 
 UNTRAINED_NOTICE = "The model has untrained synthetic weights; use it only for tests and benchmarks."
@@ -73,6 +73,12 @@ class ModelInfo:
         """Leaves that training left out of the vocabulary on purpose. They do not count against coverage."""
         return PLAYER_NAME_IDS if (self.leaves.lookup(PLAYER_NAME_IDS) < 0).all() else ()
 
+    @property
+    def default_cache_entries(self) -> int:
+        """The size of a subtree cache in host memory."""
+        family, entry_bytes = self.architecture.get_family(), 4 * self.cache_parts * self.architecture.d_model
+        return max(1, min(family.default_cache_entries, family.max_default_cache_bytes // entry_bytes))
+
     def to_metadata(self) -> dict[str, str]:
         """Flat text entries. Those that a host needs are readable without a JSON parser."""
         entries = {
@@ -87,6 +93,8 @@ class ModelInfo:
             "cache_parts": str(self.cache_parts),
             "row_width": str(self.architecture.d_model),
             "result_tokens": str(self.result_tokens),
+            "default_cache_entries": str(self.default_cache_entries),
+            "family": self.architecture.family,
             "value_token": self.architecture.value_token,
             "min_onnxruntime": self.min_onnxruntime,
         }

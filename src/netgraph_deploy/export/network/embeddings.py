@@ -17,7 +17,8 @@ from netgraph_deploy.schema.features import NodeType
 class Embeddings:
     def __init__(self, emitter: LinearEmitter, release: Release) -> None:
         weights, arch = release.weights, release.architecture
-        types, zero = weights["type_embedding.weight"].astype(np.float64), np.zeros((1, arch.d_model))
+        types, zero = np.zeros((len(NodeType), arch.d_model)), np.zeros((1, arch.d_model))
+        types[[*arch.node_types, NodeType.LEAF]] = weights["type_embedding.weight"]
         # LEAF is the type of the padding row and the zero row.
         self.type_vectors: Array = np.concatenate([types[: NodeType.LEAF], zero])
         self.types = emitter.add_weight("embedding/type", self.type_vectors)

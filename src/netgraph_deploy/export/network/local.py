@@ -19,9 +19,9 @@ from netgraph_deploy.export.plan.local import StageIndex, plan_group
 from netgraph_deploy.onnx_builder import FLOAT, Value
 from netgraph_deploy.release.release import Release
 from netgraph_deploy.scatter_ops.segments import segment_softmax
+from netgraph_deploy.schema.architecture import Direction
 from netgraph_deploy.schema.features import NodeType
 from netgraph_deploy.schema.manifest import get_local_block_name
-from netgraph_deploy.schema.schedule import STAGE_ORDER, Direction
 
 
 def _emit_block(emitter: LinearEmitter, block: Block, x: Value | Array, tokens: Value, bias: Value) -> Value:
@@ -80,7 +80,7 @@ def emit_local_layers(
     }
     hidden_states = [hidden := initial_hidden]
     for pass_index, direction in enumerate(arch.directions):
-        for node_type in STAGE_ORDER[direction]:
+        for node_type in arch.get_stage_order(direction):
             with builder.enter_scope(f"pass{pass_index}/{node_type.name}"):
                 body = partial(emit_stage, pass_index, node_type, hidden)
                 hidden = builder.add_loop(iteration_counts[direction][node_type], hidden, FLOAT, body)

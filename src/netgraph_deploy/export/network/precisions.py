@@ -14,7 +14,6 @@ from netgraph_deploy.export.folding import Array, Linear
 from netgraph_deploy.export.network.linear import LinearEmitter
 from netgraph_deploy.onnx_builder import FLOAT, Builder, Value
 from netgraph_deploy.schema.architecture import Architecture
-from netgraph_deploy.schema.features import NodeType
 from netgraph_deploy.schema.manifest import get_global_block_name, get_local_block_name
 
 # Half of fp16's largest number, which leaves a margin for rounding.
@@ -60,8 +59,7 @@ def list_int8_layers(arch: Architecture) -> list[str]:
 
     Adding attention's projections, or the other stages, about doubles the error and saves a search 6% at most.
     """
-    # Almost any move changes a node of these types.
-    stages = product(range(arch.passes), (NodeType.ZONE, NodeType.PLAYER, NodeType.ROOT), range(arch.local_depth))
+    stages = product(range(arch.passes), arch.get_family().int8_stages, range(arch.local_depth))
     blocks = [*starmap(get_local_block_name, stages), *map(get_global_block_name, range(arch.global_layers))]
     return [f"{block}/{name}" for block in blocks for name in ("up_projection", "down_projection")]
 

@@ -8,9 +8,8 @@ from netgraph_deploy.export.plan.lookup import BatchGraph
 from netgraph_deploy.export.plan.messages import Messages
 from netgraph_deploy.onnx_builder import INT64, Builder, Value
 from netgraph_deploy.scatter_ops.hashing import aggregate_child_hashes, propagate_keys
-from netgraph_deploy.schema.architecture import Architecture
+from netgraph_deploy.schema.architecture import Architecture, Direction
 from netgraph_deploy.schema.salts import Salts
-from netgraph_deploy.schema.schedule import Direction
 
 
 def compute_node_keys(

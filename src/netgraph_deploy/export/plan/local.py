@@ -20,9 +20,9 @@ from netgraph_deploy.scatter_ops.segments import (
     segment_max,
     segment_sort,
 )
+from netgraph_deploy.schema.architecture import Direction
 from netgraph_deploy.schema.features import NodeType
 from netgraph_deploy.schema.onnx_names import MASK_VALUE, ZERO_ROW
-from netgraph_deploy.schema.schedule import STAGE_ORDER, Direction
 
 # A stage runs once for each size class of its nodes (under 32 tokens, under 64, under 128, ...), so that
 # one node with many children does not widen every other row. An ordinary stage has one class.
@@ -106,8 +106,11 @@ def plan_local_tokens(
     else:
         value = add_token_tensor("bucket", graph.value[sender])
     # A sender of an earlier stage has completed this pass already, so its next part is read.
-    precedes = builder.Greater if STAGE_ORDER[direction][-1] == NodeType.ROOT else builder.Less
-    part = subtrees.node_entry[sender] + precedes(sender_row, subtrees.row_types[segment_ids]).cast(INT64)
+    stages = np.zeros(len(NodeType), np.int64)
+    stages[list(arch.get_stage_order(direction))] = range(len(arch.node_types))
+    sender_stage = builder.Gather(stages, builder.Min(sender_row, NodeType.LEAF.value))
+    is_earlier = builder.Less(sender_stage, builder.Gather(stages, subtrees.row_types[segment_ids]))
+    part = subtrees.node_entry[sender] + is_earlier.cast(INT64)
     cache_index = {
         pass_index: add_token_tensor(f"cache_index{pass_index}", part + pass_index if pass_index else part)
         for pass_index in range(arch.passes)

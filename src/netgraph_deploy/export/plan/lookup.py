@@ -58,7 +58,7 @@ def look_up_batch(builder: Builder, release: Release) -> BatchGraph:
     )
 
     rows = {leaf: row for row, leaf in enumerate(release.leaves.ids.tolist(), FIRST_KNOWN_LEAF)}
-    rows |= {type_id: row for row, type_id in enumerate(TYPE_IDS)}
+    rows |= {TYPE_IDS[node_type]: node_type.value for node_type in arch.node_types}
     node_row = vocabulary_row = _look_up_rows(builder, indices, rows, UNKNOWN_LEAF)
     if arch.hide_decider:
         node_row = builder.Where(builder.Equal(node_row, FIRST_KNOWN_LEAF + arch.decision_row), UNKNOWN_LEAF, node_row)

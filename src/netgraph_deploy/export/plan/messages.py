@@ -4,8 +4,8 @@ from dataclasses import dataclass
 
 from netgraph_deploy.export.plan.lookup import BatchGraph
 from netgraph_deploy.onnx_builder import Builder, Value
+from netgraph_deploy.schema.architecture import Direction
 from netgraph_deploy.schema.onnx_names import UNKNOWN_LEAF
-from netgraph_deploy.schema.schedule import Direction
 
 
 @dataclass(frozen=True)

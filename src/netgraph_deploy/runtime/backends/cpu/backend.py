@@ -17,7 +17,7 @@ from netgraph_deploy.runtime.sessions import (
 )
 from netgraph_deploy.schema.batches import StateBatch
 from netgraph_deploy.schema.coverage import BatchCoverage
-from netgraph_deploy.schema.limits import CPU_BATCH_MAX_PADDED_SIZE, CPU_BATCH_MAX_STATES, DEFAULT_CACHE_ENTRIES
+from netgraph_deploy.schema.limits import CPU_BATCH_MAX_PADDED_SIZE, CPU_BATCH_MAX_STATES
 from netgraph_deploy.schema.metadata import ModelInfo
 from netgraph_deploy.schema.onnx_names import NETWORK_OUTPUTS
 from netgraph_deploy.schema.scores import ScoreBatch
@@ -34,7 +34,7 @@ class CpuBackend:
         self.capabilities = Capabilities(
             max_batch_states=CPU_BATCH_MAX_STATES,
             max_padded_size=CPU_BATCH_MAX_PADDED_SIZE,
-            default_cache_entries=DEFAULT_CACHE_ENTRIES,
+            default_cache_entries=info.default_cache_entries,
             is_fork_safe=threads == 1,
             retains_batch_memory=True,
         )

@@ -8,12 +8,11 @@ from numpy.typing import ArrayLike, NDArray
 
 from netgraph_deploy.runtime.backends.triton.kernels import layout
 from netgraph_deploy.runtime.backends.triton.records import Tables
-from netgraph_deploy.schema.architecture import Architecture
+from netgraph_deploy.schema.architecture import Architecture, Direction
 from netgraph_deploy.schema.features import TYPE_IDS, NodeType, get_value_buckets
 from netgraph_deploy.schema.metadata import ModelInfo
 from netgraph_deploy.schema.onnx_names import FIRST_KNOWN_LEAF
 from netgraph_deploy.schema.salts import generate_salts
-from netgraph_deploy.schema.schedule import STAGE_ORDER, Direction
 
 # Feature ids are hashes, so a table this sparse needs two or three probes.
 _SLOTS_PER_ID = 64
@@ -42,7 +41,8 @@ def create_tables(info: ModelInfo, device: torch.device) -> Tables:
         return torch.tensor(np.array(array), dtype=dtype, device=device)
 
     node_rows = {leaf: row for row, leaf in enumerate(info.leaves.ids.tolist(), FIRST_KNOWN_LEAF)}
-    nodes, node_probes = build_lookup_table(node_rows | {type_id: row for row, type_id in enumerate(TYPE_IDS)})
+    type_rows = {TYPE_IDS[node_type]: node_type.value for node_type in info.architecture.node_types}
+    nodes, node_probes = build_lookup_table(node_rows | type_rows)
     labels, label_probes = build_lookup_table({label: row for row, label in enumerate(info.edges.ids.tolist(), 1)})
     decision_row = FIRST_KNOWN_LEAF + info.architecture.decision_row
     sizes = [len(nodes) - 1, node_probes, len(labels) - 1, label_probes, decision_row, len(info.edges) + 1]
@@ -57,8 +57,7 @@ def list_local_blocks(arch: Architecture) -> list[tuple[int, NodeType, int]]:
     """Each local block's pass, node type and depth, in execution order."""
     return [
         (pass_index, node_type, depth)
-        for pass_index, direction in enumerate(arch.directions)
-        for node_type in STAGE_ORDER[direction]
+        for pass_index, node_type in arch.list_stages()
         for depth in range(arch.local_depth)
     ]
 
@@ -67,7 +66,8 @@ def create_schedule(arch: Architecture, device: torch.device) -> torch.Tensor:
     records = []
     for pass_index, node_type, depth in list_local_blocks(arch):
         direction = arch.directions[pass_index]
-        earlier_types = STAGE_ORDER[direction][: STAGE_ORDER[direction].index(node_type)]
+        order = arch.get_stage_order(direction)
+        earlier_types = order[: order.index(node_type)]
         records.append(
             [pass_index, int(node_type), depth, MESSAGE_KINDS[direction], sum(1 << x for x in earlier_types)]
         )
