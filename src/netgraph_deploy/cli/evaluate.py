@@ -43,7 +43,7 @@ def run_evaluate(
         if ready:
             model = {"model": net.info.name, "model_sha256": net.bundle.model.sha256, "precision": net.info.precision}
             _write_lines([json.dumps({"ready": True, **model}).encode()])
-        chunks = read_stream_chunks(cast(io.BufferedReader, stream), name, path, is_interactive=True)
+        chunks = read_stream_chunks(cast(io.BufferedReader, stream), path, is_interactive=True)
         for chunk in refuse_wrong_format(chunks, name):
             responses = create_responses(net, chunk)
             error_count += sum("error" in response for response in responses)

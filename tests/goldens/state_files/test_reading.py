@@ -38,8 +38,7 @@ def test_every_format_gives_the_same_states(tmp_path, layout):
             expected["state"],
             (expected["graph_type"], options),
         )
-        is_recorded = (layout, expected["graph_type"]) != ("magezero", 5)
-        assert record.get_played_options(len(options)) == [index % 2] * is_recorded
+        assert record.get_played_options(len(options)) == [index % 2]
     assert len(read_states(path, CHUNK_STATES + 1)) == CHUNK_STATES + 1
 
 

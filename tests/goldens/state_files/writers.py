@@ -20,6 +20,11 @@ def _get_played(record, option_count):
     return [index == record.get("human_choice") for index in range(option_count)]
 
 
+def _create_row(record):
+    use_visits = [1 + 9 * is_played for is_played in _get_played(record, 2)] if record["graph_type"] == 5 else [0, 0]
+    return [0.5, 1, 1, record["graph_type"], *use_visits]
+
+
 def create_draftzero_datasets(records):
     options = [record["options"] for record in records]
     nodes = [option for state_options in options for option in state_options]
@@ -41,20 +46,23 @@ def create_draftzero_datasets(records):
 def create_magezero_datasets(records):
     """Each option keeps its first node."""
     nodes = [[option[0] for option in record["options"] if option] for record in records]
-    visits = [[1 + 9 * x for x in _get_played(record, len(row))] for record, row in zip(records, nodes, strict=True)]
+    visits = [
+        [1 + 9 * is_played for is_played in _get_played(record, len(row))]
+        for record, row in zip(records, nodes, strict=True)
+    ]
     return {
         **{name: _concatenate(_get_column(records, name), np.int32) for name in records[0]["state"]},
         "offsets": _get_offsets(_get_column(records, "indices")),
         "edge_offsets": _get_offsets(_get_column(records, "edge_label")),
-        "row": np.array([[0.5, 1, 1, record["graph_type"], 0, 0] for record in records], np.float32),
+        "row": np.array([_create_row(record) for record in records], np.float32),
         "policy_offsets": _get_offsets(nodes),
         "policy_node": _concatenate(nodes, np.int32),
         "policy_visits": _concatenate(visits, np.int32),
     }
 
 
-def write_hdf5(path, datasets):
-    with h5py.File(path, "w") as file:
+def write_hdf5(path, datasets, **file_options):
+    with h5py.File(path, "w", **file_options) as file:
         for name, array in datasets.items():
             if array is not None:
                 file.create_dataset(name, data=array, compression="gzip")

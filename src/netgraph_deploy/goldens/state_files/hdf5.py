@@ -1,5 +1,6 @@
 """Reads states from DraftZero's `*.graph.h5` and MageZero's `*.hdf5` files."""
 
+import logging
 from collections.abc import Iterator
 from itertools import pairwise
 from pathlib import Path
@@ -16,6 +17,7 @@ from netgraph_deploy.schema.decisions import HEADS, USE
 from netgraph_deploy.schema.limits import MAX_EDGES, MAX_NODES, MAX_OPTIONS
 from netgraph_deploy.schema.packing import parse_packed
 from netgraph_deploy.schema.states import State, parse_state
+from netgraph_deploy.settings import LOGGER_NAME
 
 type Array = NDArray[Any]
 type StoredDecision = tuple[float, list[list[int]], list[bool]]
@@ -26,14 +28,18 @@ _DRAFTZERO_NAMES = ("node_ids", "node_values", "node_ptr", "edge_ptr")
 _MAGEZERO_NAMES = ("indices", "values", "offsets", "edge_offsets")
 _EDGE_NAMES = State._fields[2:]
 _GRAPH_TYPE_COLUMN = 3
+_USE_VISITS_COLUMNS = slice(4, 6)  # no and yes
 _MAX_CHUNK_SIZE = 1 << 20  # nodes and edges
+_MAX_GROUPS = 1 << 25  # games or requests, whose offsets are read at once
+
+_logger = logging.getLogger(LOGGER_NAME)
 
 
 class _StateFile:
     """Validates each slice as it is read, because HDF5 truncates a slice past the end without an error."""
 
-    def __init__(self, file: h5py.File) -> None:
-        self._file = file
+    def __init__(self, file: h5py.File, path: Path) -> None:
+        self._file, self._path = file, path
         self._datasets: dict[str, h5py.Dataset] = {}  # an open dataset keeps its decompressed chunks
         self._is_draftzero = "node_ids" in file
         names = _DRAFTZERO_NAMES if self._is_draftzero else _MAGEZERO_NAMES
@@ -42,7 +48,26 @@ class _StateFile:
             raise InputError("it contains the older flat features and no graphs, so NetGraph cannot score it")
         if missing := [name for name in (*names, *_EDGE_NAMES) if name not in file]:
             raise InputError(f"it is not a DraftZero or MageZero state file: it has no {', '.join(missing)}")
-        self.state_count = max(0, len(self._get_dataset(self._offsets_name)) - 1)
+        # These are read first: a running writer may extend the other datasets at any time.
+        self._group_offsets = {key: self._read_group_offsets(key) for key in ("game", "request")}
+        stored_count = max(0, len(self._get_dataset(self._offsets_name)) - 1)
+        game_offsets = self._group_offsets["game"]
+        self.state_count = stored_count if game_offsets is None else int(game_offsets[-1])
+        for key, offsets in self._group_offsets.items():
+            if offsets is not None and not self.state_count <= offsets[-1] <= stored_count:
+                raise InputError(f"{key}_offsets ends at {offsets[-1]:,}, but there are {stored_count:,} states")
+        if unfinished_count := stored_count - self.state_count:
+            _logger.warning("%s: skipping %d states after the last complete game", path, unfinished_count)
+
+    def _read_group_offsets(self, key: str) -> Array | None:
+        """The first state of each game or request, and a closing entry."""
+        name = f"{key}_offsets"
+        if name not in self._file:
+            return None
+        group_count = len(self._get_dataset(name)) - 1
+        if group_count > _MAX_GROUPS:
+            raise InputError(f"{name} has {group_count:,} entries; the limit is {_MAX_GROUPS:,}")
+        return self._read_offsets(name, 0, group_count, _MAX_GROUPS) if group_count >= 0 else np.zeros(1, np.int64)
 
     def _get_dataset(self, name: str) -> h5py.Dataset:
         if name not in self._datasets:
@@ -98,15 +123,25 @@ class _StateFile:
             nodes = self._read_segments("policy_node", offsets)
             if "policy_visits" in self._file:
                 visits = self._read_segments("policy_visits", offsets)
-        for graph_type, state_nodes, counts in zip(rows[:, _GRAPH_TYPE_COLUMN].tolist(), nodes, visits, strict=True):
+        for row, state_nodes, option_visits in zip(rows.tolist(), nodes, visits, strict=True):
+            graph_type = row[_GRAPH_TYPE_COLUMN]
+            counts = row[_USE_VISITS_COLUMNS] if graph_type == USE else option_visits
             max_count = max(counts, default=0)
             yield graph_type, [[node] for node in state_nodes], [0 < count == max_count for count in counts]
 
     def _read_records(self, start: int, node_counts: list[int]) -> list[StateRecord]:
-        records = [StateRecord(index, node_count=count) for index, count in enumerate(node_counts, start)]
+        stop = start + len(node_counts)
+        records = [
+            StateRecord(index, node_count=count, path=self._path) for index, count in enumerate(node_counts, start)
+        ]
+        for key, offsets in self._group_offsets.items():
+            if offsets is not None:
+                groups = offsets.searchsorted(np.arange(start, stop), "right") - 1
+                for record, group_index in zip(records, groups.tolist(), strict=True):
+                    record.fields[key] = group_index
         if ("graph_type" if self._is_draftzero else "row") in self._file:
             read = self._read_draftzero_decisions if self._is_draftzero else self._read_magezero_decisions
-            for record, decision in zip(records, read(start, start + len(records)), strict=True):
+            for record, decision in zip(records, read(start, stop), strict=True):
                 _set_decision(record, *decision)
         return records
 
@@ -117,7 +152,8 @@ class _StateFile:
         sizes = (offsets - offsets[0] + edge_offsets - edge_offsets[0])[1:]
         count = int(sizes.searchsorted(_MAX_CHUNK_SIZE, "right"))
         offsets, edge_offsets = offsets[: count + 1], edge_offsets[: count + 1]
-        if start + count == self.state_count and offsets[-1] < len(self._get_dataset(self._node_names[0])):
+        is_last = start + count == self.state_count and self._group_offsets["game"] is None
+        if is_last and offsets[-1] < len(self._get_dataset(self._node_names[0])):
             raise InputError(f"{self._offsets_name} has no closing entry equal to the length of {self._node_names[0]}")
         arrays = State(
             *(self._read(name, offsets[0], offsets[-1]) for name in self._node_names),
@@ -135,16 +171,16 @@ def _split[Item](items: list[Item], offsets: Array) -> list[list[Item]]:
 def _set_decision(record: StateRecord, graph_type: float, options: list[list[int]], played: list[bool]) -> None:
     """A decision that has no head, or no option with a node, becomes a request for the value alone."""
     if graph_type == USE:
-        record.fields = {"graph_type": USE, "options": [[], []], "human_choice": played}
+        record.fields |= {"graph_type": USE, "options": [[], []], "human_choice": played}
     elif graph_type in HEADS and any(options):
         record.unscored_options = [option_index for option_index, nodes in enumerate(options) if not nodes]
-        record.fields = {
+        record.fields |= {
             "graph_type": int(graph_type),
             "options": list(filter(None, options)),
             "human_choice": [is_played for is_played, nodes in zip(played, options, strict=False) if nodes],
         }
     else:
-        record.fields = {"graph_type": None, "kind": HEADS.get(graph_type)}  # type: ignore[call-overload]
+        record.fields |= {"graph_type": None, "kind": HEADS.get(graph_type)}  # type: ignore[call-overload]
 
 
 def _validate_batch(stored: StateBatch, records: list[StateRecord]) -> StateBatch:
@@ -164,11 +200,12 @@ def _validate_batch(stored: StateBatch, records: list[StateRecord]) -> StateBatc
 
 def read_hdf5_chunks(path: Path, max_states: int) -> Iterator[StateChunk]:
     try:
-        with h5py.File(path, "r") as file, add_error_context(path):
-            state_file, start = _StateFile(file), 0
+        # MageZero's writer holds the file's lock until its JVM exits, and flushes after each game.
+        with h5py.File(path, "r", locking=False) as file, add_error_context(path):
+            state_file, start = _StateFile(file, path), 0
             while start < state_file.state_count:
                 chunk = state_file.read_chunk(start, max_states)
                 start += len(chunk.records)
                 yield chunk
-    except (OSError, KeyError, RuntimeError) as error:  # h5py's types for damaged data and damaged metadata
+    except (OSError, KeyError, RuntimeError) as error:  # h5py's types for corrupt data and metadata
         raise InputError(f"{path} is truncated, corrupt or still being written ({error})") from None

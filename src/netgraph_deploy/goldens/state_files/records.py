@@ -1,9 +1,9 @@
 """What the readers of state files yield."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 from netgraph_deploy.errors import add_error_context
 from netgraph_deploy.schema.batches import StateBatch
@@ -14,6 +14,7 @@ type ReportProgress = Callable[[str, float | None], None]
 """Receives a description of the current step, and the completed share of the work if that is known."""
 
 DECISION_KINDS = ("priority", "attack", "target", "block", "use", "other")
+STANDARD_INPUT = "standard input"
 
 
 def ignore_progress(_description: str, _share: float | None) -> None:
@@ -28,17 +29,28 @@ class StateRecord:
     """Among the file's states, from 0."""
     line: int | None = None
     """None in HDF5."""
-    fields: Mapping[str, Any] = field(default_factory=dict)
-    """A JSON line's keys. The HDF5 reader fills the same ones."""
+    fields: dict[str, Any] = field(default_factory=dict)
+    """A JSON line's keys. The HDF5 reader fills the same ones, with `game` and `request` as indices in the file."""
     node_count: int = 0
     error: str | None = None
     """Why the state is invalid. It is then absent from its chunk's batch."""
     unscored_options: Sequence[int] = ()
     """The ascending indices of the HDF5 options that have no node, which `fields` omits."""
+    path: Path | None = None
+    """The file. None for standard input."""
 
     @property
     def location(self) -> str:
         return f"state {self.index}" if self.line is None else f"line {self.line}"
+
+    @property
+    def full_location(self) -> str:
+        return f"{self.path or STANDARD_INPUT}, {self.location}"
+
+    def get_group(self, key: Literal["game", "request"]) -> tuple[Path | None, str] | None:
+        """Identifies the state's game or server request among those of all files. None if it is not recorded."""
+        value = self.fields.get(key)
+        return None if value is None else (self.path, str(value))
 
     @property
     def kind(self) -> str:
@@ -59,9 +71,9 @@ class StateRecord:
             return None
         return parse_query(self.fields.get("graph_type"), self.fields["options"], self.node_count)
 
-    def parse_query_in(self, path: Path) -> DecisionQuery | None:
+    def parse_query_in(self, _path: object = None) -> DecisionQuery | None:
         """`parse_query`, whose error names the file and this record."""
-        with add_error_context(f"{path}, {self.location}"):
+        with add_error_context(self.full_location):
             return self.parse_query()
 
     def get_played_options(self, option_count: int) -> list[int]:
@@ -80,7 +92,7 @@ class StateChunk(NamedTuple):
     records: list[StateRecord]
     batch: StateBatch
     progress: float | None
-    """The share of the file that has been read. None for a pipe."""
+    """The share of the input that has been read. None for a pipe."""
 
     def get_state(self, batch_index: int) -> State:
         """Views of the batch's arrays."""
