@@ -44,11 +44,11 @@ def open_socket(port, data=b""):
     return connection
 
 
-def wait_until(condition):
+def wait_until(condition, interval=0.01):
     deadline = time.monotonic() + TIMEOUT_SECONDS
     while not condition():
         assert time.monotonic() < deadline
-        time.sleep(0.01)
+        time.sleep(interval)
 
 
 class Client:

@@ -3,6 +3,7 @@
 import asyncio
 import http.client
 import socket
+import struct
 from contextlib import ExitStack
 from types import SimpleNamespace
 
@@ -14,6 +15,7 @@ from netgraph_deploy.server.listener import Listener
 from netgraph_deploy.server.running import get_loop_factory
 from netgraph_deploy.server.throttled_log import ThrottledLog
 from tests.server.client import format_post, open_socket, run_event_loop, wait_until
+from tests.support import linux_only
 
 CHUNKED_HEAD = b"POST /evaluate HTTP/1.1\r\nTransfer-Encoding: chunked\r\n\r\n"
 JAVA_UPGRADE = b"Connection: Upgrade, HTTP2-Settings\r\nHTTP2-Settings: AAEAAEAA\r\nUpgrade: h2c\r\n"
@@ -187,3 +189,23 @@ def test_drain_completes_accepted_requests_and_refuses_new_ones(start_server, mo
     assert read_responses(running) == [(200, b"defer")]
     drained.result()
     wait_for_disconnect(stalled)
+
+
+def count_unacknowledged_bytes(connection):
+    import fcntl
+    import termios
+
+    return struct.unpack("i", fcntl.ioctl(connection, termios.TIOCOUTQ, bytes(4)))[0]
+
+
+@linux_only
+def test_each_read_is_acknowledged_at_once(start_server):
+    """As OkHttp does, the client leaves Nagle's algorithm on and writes 8 KiB at a time."""
+    server, body = start_server(), bytes(9000)
+    connection, data = server.connect(), format_post(body)
+    for _ in range(40):  # Linux acknowledges a connection's first segments at once anyway
+        connection.sendall(data[:8192])
+        wait_until(lambda: server.group.held_bytes, interval=0.001)
+        assert count_unacknowledged_bytes(connection) == 0  # otherwise the rest would wait for the delayed ACK
+        connection.sendall(data[8192:])
+        assert read_responses(connection) == [(200, body)]

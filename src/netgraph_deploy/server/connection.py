@@ -1,6 +1,8 @@
 """HTTP/1.1 on a bare asyncio protocol. A web framework's cost per request would limit a GPU."""
 
 import asyncio
+import socket
+import sys
 import time
 from collections import deque
 from collections.abc import Callable
@@ -87,6 +89,7 @@ class Connection(asyncio.Protocol):
 
     def connection_made(self, transport: asyncio.BaseTransport) -> None:
         self._transport = cast(asyncio.Transport, transport)
+        self._socket = transport.get_extra_info("socket")
         self._group.connections.add(self)
         self._group.on_open(self)
 
@@ -105,6 +108,9 @@ class Connection(asyncio.Protocol):
         asyncio.get_running_loop().call_soon(self._dispatch)  # the transport is still inside its write callback
 
     def data_received(self, data: bytes) -> None:
+        # Under Nagle's algorithm a client holds the rest of a request until this part's ACK, which Linux delays 40 ms.
+        if sys.platform == "linux":
+            self._socket.setsockopt(socket.IPPROTO_TCP, socket.TCP_QUICKACK, 1)  # the kernel clears it again
         self._received_bytes += len(data)
         while data and self._parser and self.phase != "closing":
             try:
