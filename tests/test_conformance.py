@@ -94,7 +94,7 @@ def test_priors(case):
     np.testing.assert_allclose(actual, case["priors"], rtol=0, atol=1e-12)
 
 
-def make_star_state(leaves, labels):
+def create_star_state(leaves, labels):
     return {
         "indices": [0, *leaves],
         "values": [0] * (1 + len(leaves)),
@@ -106,7 +106,7 @@ def make_star_state(leaves, labels):
 
 @pytest.mark.parametrize("case", read_vectors("coverage"))
 def test_coverage(case, caplog):
-    states = [state for x in case["states"] for state in [make_star_state(x["leaves"], x["labels"])] * x["count"]]
+    states = [create_star_state(run["leaves"], run["labels"]) for run in case["states"] for _ in range(run["count"])]
     with Evaluator(DATA / case["bundle"]) as net:
         caplog.clear()
         with pytest.raises(StateError, match=re.escape(case["error"])) if "error" in case else nullcontext():
@@ -117,6 +117,6 @@ def test_coverage(case, caplog):
         "states": summary["states"],
         "leaves": summary["leaf_coverage"],
         "labels": summary["edge_label_coverage"],
-        "missing_leaves": [[x["id"], x["states"]] for x in summary["missing_leaves"]],
-        "missing_labels": [[x["id"], x["states"]] for x in summary["missing_edge_labels"]],
+        "missing_leaves": [[entry["id"], entry["states"]] for entry in summary["missing_leaves"]],
+        "missing_labels": [[entry["id"], entry["states"]] for entry in summary["missing_edge_labels"]],
     }

@@ -73,7 +73,7 @@ class Evaluator:
             scorer.backend.identity,
             scorer.backend.capabilities,
         )
-        self._handle, self._coverage = ScorerHandle(scorer), CoverageMonitor()
+        self._handle, self._coverage = ScorerHandle(scorer), CoverageMonitor(self.info.architecture.get_family())
         if self.info.untrained:
             _logger.warning(UNTRAINED_NOTICE)
 

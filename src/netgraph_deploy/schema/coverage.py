@@ -2,14 +2,16 @@
 
 from collections import Counter
 from collections.abc import Sequence
+from itertools import chain, pairwise
 from typing import NamedTuple, NotRequired, Self, TypedDict
 
 import numpy as np
 
 from netgraph_deploy.schema.arrays import IndexArray, Int32Array
 from netgraph_deploy.schema.batches import StateBatch
-from netgraph_deploy.schema.features import NodeType, node_types
-from netgraph_deploy.schema.limits import MAX_TRACKED_MISSING_IDS
+from netgraph_deploy.schema.families import FAMILIES, TREE, Family
+from netgraph_deploy.schema.features import TYPE_IDS, NodeType
+from netgraph_deploy.schema.limits import MAX_TRACKED_MISSING_IDS, MIN_COVERAGE, MISMATCH_MIN_LEAVES
 from netgraph_deploy.schema.onnx_names import FIRST_KNOWN_LEAF, UNKNOWN_LEAF
 from netgraph_deploy.schema.vocabulary import Vocabulary
 
@@ -28,9 +30,9 @@ class BatchCoverage(NamedTuple):
         return cls(leaf_counts, (node_rows == UNKNOWN_LEAF).nonzero()[0], (label_rows == 0).nonzero()[0])
 
     @classmethod
-    def look_up(cls, batch: StateBatch, leaves: Vocabulary, edges: Vocabulary) -> Self:
+    def look_up(cls, batch: StateBatch, leaves: Vocabulary, edges: Vocabulary, family: Family = TREE) -> Self:
         """Without running a model."""
-        types = node_types(batch.indices)
+        types = family.get_node_types(batch.indices)
         node_rows = np.where(types == NodeType.LEAF, leaves.lookup(batch.indices) + FIRST_KNOWN_LEAF, types)
         return cls.from_rows(batch, node_rows, edges.lookup(batch.edge_label) + 1)
 
@@ -51,7 +53,11 @@ class BatchCoverage(NamedTuple):
 
     def exclude_leaves(self, batch: StateBatch, leaf_ids: Sequence[int]) -> "BatchCoverage":
         """As if the unknown leaves with these ids were absent."""
-        if not leaf_ids:
+        if (
+            not leaf_ids
+            or not len(self.unknown_nodes)
+            or set(leaf_ids).isdisjoint(batch.indices[self.unknown_nodes].tolist())
+        ):
             return self
         is_excluded = (batch.indices[self.unknown_nodes, None] == leaf_ids).any(axis=1)
         leaf_counts = self.leaf_counts - count_per_segment(self.unknown_nodes[is_excluded], batch.offsets)
@@ -59,7 +65,7 @@ class BatchCoverage(NamedTuple):
 
     def find_unknown_states(self, batch: StateBatch) -> list[int]:
         """The indices of the states that have leaves, none of them in the vocabulary."""
-        if not len(self.unknown_nodes):
+        if not len(self.unknown_nodes) or len(self.unknown_nodes) < min(self.leaf_counts.tolist()):
             return []
         unknown_counts = count_per_segment(self.unknown_nodes, batch.offsets)
         candidates: list[int] = (unknown_counts == self.leaf_counts).nonzero()[0].tolist()
@@ -67,6 +73,29 @@ class BatchCoverage(NamedTuple):
 
     def describe_unknown_state(self, state_index: int) -> str:
         return f"0 of {self.leaf_counts[state_index]} leaf ids are in the model's vocabulary; check the encoder version"
+
+    def find_encoder_mismatch(self, batch: StateBatch, family: Family, max_states: int) -> str | None:
+        """Describes the first of the first `max_states` states that comes from the other family's encoder.
+
+        Tree states have ZONE nodes and entity states have none. An artificial state may be either, so a state must
+        also have the size of a real one, and low coverage.
+        """
+        for state_index in range(min(max_states, len(batch))):
+            offsets, edge_offsets = (array[state_index:][:2] for array in (batch.offsets, batch.edge_offsets))
+            has_zone = TYPE_IDS[NodeType.ZONE] in batch.indices[slice(*offsets)]
+            leaf_count, label_count = self.leaf_counts[state_index], edge_offsets[1] - edge_offsets[0]
+            if has_zone == (NodeType.ZONE in family.node_types) or leaf_count < MISMATCH_MIN_LEAVES:
+                continue
+            known_leaves = leaf_count - count_per_segment(self.unknown_nodes, offsets)[0]
+            known_labels = label_count - count_per_segment(self.unknown_edges, edge_offsets)[0]
+            if known_leaves < MIN_COVERAGE * leaf_count or known_labels < MIN_COVERAGE * label_count:
+                other = next(name for name in FAMILIES if name != family.name)
+                return (
+                    f"this {family.name} network was likely given states of the {other} encoder: a state has "
+                    f"{'ZONE nodes' if has_zone else 'no ZONE node'}, and the vocabulary contains {known_leaves} of "
+                    f"its {leaf_count} leaves and {known_labels} of its {label_count} edge labels"
+                )
+        return None
 
 
 def count_per_segment(ascending_indices: IndexArray, offsets: IndexArray) -> IndexArray:
@@ -98,12 +127,12 @@ class CoverageSummary(TypedDict):
 def _count_states_per_id(counter: Counter[int], ids: Int32Array, unknown: IndexArray, offsets: IndexArray) -> None:
     if not len(unknown):
         return
+    unknown_ids = ids[unknown].tolist()
     if len(offsets) == 2:
-        counter.update(set(ids[unknown].tolist()))
+        counter.update(set(unknown_ids))
     else:
-        pairs = np.sort((offsets.searchsorted(unknown, "right") << 32) | ids[unknown].view(np.uint32))
-        is_first = np.concatenate(([True], pairs[1:] != pairs[:-1]))
-        counter.update(pairs[is_first].astype(np.int32).tolist())
+        bounds = pairwise(unknown.searchsorted(offsets).tolist())
+        counter.update(chain.from_iterable(set(unknown_ids[start:stop]) for start, stop in bounds))
     if len(counter) > 2 * MAX_TRACKED_MISSING_IDS:  # bounds memory; only the frequent ids are reported
         kept = dict(counter.most_common(MAX_TRACKED_MISSING_IDS))
         counter.clear()
@@ -135,26 +164,26 @@ class CoverageCounts:
     def label_coverage(self) -> float:
         return 1 - self.unknown_label_count / max(self.label_count, 1)
 
-    def find_problems(self, min_coverage: float, max_share: float, min_states: int = 1) -> list[str]:
+    def find_problems(self, min_coverage: float, max_share: float) -> list[str]:
         """Coverage below `min_coverage`, and ids that are unknown in over `max_share` of the states."""
         problems = []
-        for kind, coverage, missing in (
+        for id_type, coverage, missing in (
             ("leaf", self.leaf_coverage, self.missing_leaves),
             ("edge label", self.label_coverage, self.missing_labels),
         ):
             if coverage < min_coverage:
-                problems.append(f"{kind} coverage is {coverage:.2%}, below {min_coverage:.2%}")
+                problems.append(f"{id_type} coverage is {coverage:.2%}, below {min_coverage:.2%}")
             problems += [
-                f"{kind} {feature} is unknown and occurs in {count / self.state_count:.0%} of states"
+                f"{id_type} {feature} is unknown and occurs in {count / self.state_count:.0%} of states"
                 for feature, count in missing.most_common(3)
-                if count > max_share * self.state_count and count >= min_states
+                if count > max_share * self.state_count
             ]
         return problems
 
     def summarize(self, max_ids: int | None = 10) -> CoverageSummary:
         """The totals and the most frequent missing ids; ties in ascending id order."""
 
-        def rank(missing: Counter[int]) -> list[MissingId]:
+        def rank_ids(missing: Counter[int]) -> list[MissingId]:
             ranked = sorted(missing.items(), key=lambda item: (-item[1], item[0]))[:max_ids]
             return [MissingId(id=feature, states=count, share=count / self.state_count) for feature, count in ranked]
 
@@ -166,6 +195,6 @@ class CoverageCounts:
             edge_labels=self.label_count,
             unknown_edge_labels=self.unknown_label_count,
             edge_label_coverage=self.label_coverage,
-            missing_leaves=rank(self.missing_leaves),
-            missing_edge_labels=rank(self.missing_labels),
+            missing_leaves=rank_ids(self.missing_leaves),
+            missing_edge_labels=rank_ids(self.missing_labels),
         )
