@@ -4,9 +4,9 @@
 
   <groupId>netgraph.deploy</groupId>
   <artifactId>netgraph-deploy</artifactId>
-  <version>0.2.0</version>
+  <version>0.3.0</version>
   <name>netgraph-deploy</name>
-  <description>Runs DraftZero's graph network inside the JVM</description>
+  <description>Runs DraftZero's and MageZero's graph network inside the JVM</description>
   <licenses>
     <license>
       <name>MIT</name>

@@ -8,7 +8,7 @@ from netgraph_deploy import Evaluator, read_goldens
 from netgraph_deploy.bundle.model_file import embed_checksum
 from netgraph_deploy.schema.features import PLAYER_NAME_IDS
 from tests.java.paths import OLDEST_ONNXRUNTIME, get_class_path_options
-from tests.support import DATA, MAGEZERO_CASES, PLAYED_TRACE, SEARCH_TRACE, load_case, read_records
+from tests.support import DATA, ENTITY_CASES, MAGEZERO_CASES, PLAYED_TRACE, SEARCH_TRACE, load_case, read_records
 
 ROOT_ERROR = (
     "states[0]: the state has {} ROOT nodes; this model reads its value at the ROOT, so it requires exactly one"
@@ -33,6 +33,7 @@ def test_magezero_cases(run_java, get_bundle, class_path):
     results = check_bundles(run_java, [get_bundle(case) for case in MAGEZERO_CASES], *class_path)
     for case, result in zip(MAGEZERO_CASES, results, strict=True):
         assert result["root_errors"] == [ROOT_ERROR.format(count) for count in (0, 2) if case == "up-down-root"]
+        assert result["zone_error"] == "the state has 8,193 typed nodes; the limit is 8,192"
         assert not set(result["missing_leaves"]) & set(PLAYER_NAME_IDS), case
     # The states do contain player names that a vocabulary omits.
     assert set(PLAYER_NAME_IDS) <= set(read_records(SEARCH_TRACE)[0]["state"]["indices"])
@@ -40,9 +41,18 @@ def test_magezero_cases(run_java, get_bundle, class_path):
 
 
 @pytest.mark.parametrize("class_path", [(), (OLDEST_ONNXRUNTIME,)], ids=["default", "oldest"])
+@pytest.mark.parametrize(
+    "cases", [ENTITY_CASES, pytest.param(["sample-entity"], marks=pytest.mark.thorough)], ids=["small", "sample"]
+)
+def test_entity_cases(run_java, get_bundle, cases, class_path):
+    for result in check_bundles(run_java, [get_bundle(case) for case in cases], *class_path):
+        assert "zone_error" not in result  # ZONE is a leaf, so the limit on typed nodes does not count it
+
+
+@pytest.mark.parametrize("class_path", [(), (OLDEST_ONNXRUNTIME,)], ids=["default", "oldest"])
 def test_int8_passes(run_java, get_bundle, class_path):
-    (result,) = check_bundles(run_java, [get_bundle("deep", "int8")], *class_path)
-    assert result["report"].startswith("Parity passed: int8 limits")
+    for result in check_bundles(run_java, [get_bundle(case, "int8") for case in ("deep", "entity-odd")], *class_path):
+        assert result["report"].startswith("Parity passed: int8 limits")
 
 
 def test_a_model_for_a_newer_onnxruntime_names_the_minimum_version(run_java, bundle):

@@ -5,8 +5,8 @@ import netgraph.deploy.internal.Limits;
 
 /** The network's result for one decision. */
 public final class Decision {
-    /** The decision types that have a head: ordinals of MageZero's ActionType. */
-    public static final int PRIORITY = 0, TARGET = 3, USE = 5;
+    /** The decision types that have a head: ordinals of MageZero's ActionType. NUMBER and CHOICE read priority. */
+    public static final int PRIORITY = 0, NUMBER = 1, TARGET = 3, CHOICE = 4, USE = 5;
 
     private static final int MAX_OPTIONS = Limits.getInt("max_options");
     private static final double PRIOR_TEMPERATURE = 1.5;
@@ -52,14 +52,32 @@ public final class Decision {
         return scores.winProbability();
     }
 
-    /** The search's priors. {@code noBonus} is true for a priority Pass and for mana abilities. */
+    /** The search's priors, at temperature 1.5 and with a bonus of 0.1. */
     public double[] priors(boolean[] noBonus) {
         return priors(logits, noBonus);
     }
 
-    /** Softmax at temperature 1.5, plus 0.1 unless {@code noBonus}; uniform if a logit is not finite. */
+    public double[] priors(boolean[] noBonus, double temperature, double bonus) {
+        return priors(logits, noBonus, temperature, bonus);
+    }
+
     public static double[] priors(double[] logits, boolean[] noBonus) {
-        if (noBonus == null || noBonus.length != logits.length) {
+        return priors(logits, noBonus, PRIOR_TEMPERATURE, PRIOR_BONUS);
+    }
+
+    /**
+     * softmax(logits / temperature), plus {@code bonus} wherever {@code noBonus} is false; uniform if a logit is not
+     * finite. {@code noBonus} is true for a priority Pass and for mana abilities, and may be null if the bonus is 0.
+     */
+    public static double[] priors(double[] logits, boolean[] noBonus, double temperature, double bonus) {
+        if (!Double.isFinite(temperature) || temperature <= 0) {
+            throw Errors.createArgumentError(
+                    "temperature is %s; it must be a finite number greater than 0", temperature);
+        }
+        if (!Double.isFinite(bonus) || bonus < 0) {
+            throw Errors.createArgumentError("bonus is %s; it must be a finite number of at least 0", bonus);
+        }
+        if (noBonus == null ? bonus > 0 : noBonus.length != logits.length) {
             throw Errors.createArgumentError(
                     "noBonus must contain one boolean for each of the %d options", logits.length);
         }
@@ -74,19 +92,20 @@ public final class Decision {
         }
         double sum = 0;
         for (int option = 0; option < logits.length; option++) {
-            priors[option] = Math.exp((logits[option] - max) / PRIOR_TEMPERATURE);
+            priors[option] = Math.exp((logits[option] - max) / temperature);
             sum += priors[option];
         }
         for (int option = 0; option < logits.length; option++) {
-            priors[option] = priors[option] / sum + (noBonus[option] ? 0 : PRIOR_BONUS);
+            priors[option] = priors[option] / sum + (noBonus == null || noBonus[option] ? 0 : bonus);
         }
         return priors;
     }
 
     static void validateOptions(int graphType, int[][] options, int nodeCount) {
-        if (graphType != PRIORITY && graphType != TARGET && graphType != USE) {
-            throw Errors.createArgumentError(
-                    "graph_type is %d; only 0 (priority), 3 (target) and 5 (use) have a head", graphType);
+        if (graphType != PRIORITY && graphType != NUMBER && graphType != TARGET && graphType != CHOICE
+                && graphType != USE) {
+            throw Errors.createArgumentError("graph_type is %d; "
+                    + "only 0 (priority), 1 (number), 3 (target), 4 (choice) and 5 (use) have a head", graphType);
         }
         if (options == null || options.length == 0 || Arrays.asList(options).contains(null)) {
             throw Errors.createArgumentError("options must contain one array of node indices per option");

@@ -1,5 +1,8 @@
 package netgraph.deploy;
 
+import com.sun.management.HotSpotDiagnosticMXBean;
+import java.lang.management.BufferPoolMXBean;
+import java.lang.management.ManagementFactory;
 import java.lang.reflect.Field;
 import java.lang.reflect.InvocationTargetException;
 import java.lang.reflect.Method;
@@ -33,6 +36,24 @@ final class DirectMemory implements AutoCloseable {
             owner = this::invokeCleaner;
         }
         buffer.order(ByteOrder.nativeOrder());
+    }
+
+    /** How much more the JVM lets this class allocate. Its limit, by default the heap's, does not apply to arenas. */
+    static long getFreeBytes() {
+        if (JAVA_VERSION >= FIRST_ARENA_VERSION) {
+            return Long.MAX_VALUE;
+        }
+        long usedBytes = 0;
+        long maxBytes = 0;
+        try {
+            usedBytes = ManagementFactory.getPlatformMXBeans(BufferPoolMXBean.class).stream()
+                    .filter(pool -> pool.getName().equals("direct")).mapToLong(BufferPoolMXBean::getTotalCapacity).sum();
+            maxBytes = Long.parseLong(ManagementFactory.getPlatformMXBean(HotSpotDiagnosticMXBean.class)
+                    .getVMOption("MaxDirectMemorySize").getValue());
+        } catch (RuntimeException | LinkageError error) {
+            NetGraph.LOGGER.log(Level.FINE, "Cannot read MaxDirectMemorySize", error);
+        }
+        return (maxBytes > 0 ? maxBytes : Runtime.getRuntime().maxMemory()) - usedBytes;
     }
 
     @Override

@@ -1,16 +1,12 @@
 package netgraph.deploy;
 
 import java.nio.charset.StandardCharsets;
-import java.util.Arrays;
-import java.util.stream.Stream;
 
 /** The hash with which MageZero's encoder converts a string to a feature id. */
 final class FeatureIds {
     static final int ROOT = 0;
 
     private static final long MULTIPLIER = 0x9E3779B185EBCA87L;
-    private static final int[] TYPE_IDS = Stream.of("PLAYER", "ZONE", "STACK_OBJECT", "PERMANENT", "CARD", "ABILITY")
-            .mapToInt(FeatureIds::hashName).sorted().toArray();
 
     private FeatureIds() {}
 
@@ -29,10 +25,6 @@ final class FeatureIds {
         state = (state ^ state >>> 33) * 0xFF51AFD7ED558CCDL;
         state = (state ^ state >>> 33) * 0xC4CEB9FE1A85EC53L;
         return (int) (Math.abs(state ^ state >>> 33) % Integer.MAX_VALUE);
-    }
-
-    static boolean isTyped(int id) {
-        return id == ROOT || Arrays.binarySearch(TYPE_IDS, id) >= 0;
     }
 
     private static long splitMix(long word) {

@@ -1,6 +1,7 @@
 package netgraph.deploy;
 
 import java.util.Arrays;
+import java.util.List;
 import java.util.Map;
 import java.util.stream.IntStream;
 import netgraph.deploy.internal.Limits;
@@ -9,7 +10,10 @@ import netgraph.deploy.internal.Limits;
 final class ModelInfo {
     static final String KEY_PREFIX = "netgraph.";
 
+    private static final List<String> FORMAT_VERSIONS = Arrays.asList("1", "2", "3");
+
     final int formatVersion;
+    final Family family;
     final String precision;
     final boolean isUntrained;
     final String minOnnxRuntime;
@@ -18,6 +22,7 @@ final class ModelInfo {
     final int rowWidth;
     /** Rows in one result cache entry; 0 in format version 1, which has no result cache. */
     final int resultTokens;
+    final int defaultCacheEntries;
     final boolean requiresOneRoot;
     /** Leaves that training left out of the vocabulary on purpose. They do not count against coverage. */
     final int[] omittedLeafIds;
@@ -34,6 +39,9 @@ final class ModelInfo {
         isUntrained = Boolean.parseBoolean(getEntry(metadata, "untrained"));
         cacheParts = Integer.parseInt(getEntry(metadata, "cache_parts"));
         rowWidth = Integer.parseInt(getEntry(metadata, "row_width"));
+        family = formatVersion < 3 ? Family.TREE : Family.parse(getEntry(metadata, "family"));
+        defaultCacheEntries = formatVersion < 3 ? Limits.getInt("default_cache_entries")
+                : Integer.parseInt(getEntry(metadata, "default_cache_entries"));
         boolean isVersion1 = formatVersion == 1;
         minOnnxRuntime = isVersion1 ? "1.18" : getEntry(metadata, "min_onnxruntime");
         resultTokens = isVersion1 ? 0 : Integer.parseInt(getEntry(metadata, "result_tokens"));
@@ -45,9 +53,9 @@ final class ModelInfo {
 
     /** Refuses a format that a later release wrote. */
     static int parseFormatVersion(String version) {
-        if (!version.equals("1") && !version.equals("2")) {
-            throw Errors.createArgumentError(
-                    "unsupported format_version %.20s (supported: 1, 2); upgrade netgraph-deploy", version);
+        if (!FORMAT_VERSIONS.contains(version)) {
+            throw Errors.createArgumentError("unsupported format_version %.20s (supported: %s); upgrade netgraph-deploy",
+                    version, String.join(", ", FORMAT_VERSIONS));
         }
         return Integer.parseInt(version);
     }

@@ -11,7 +11,8 @@ import java.util.concurrent.CompletableFuture;
 import java.util.logging.Logger;
 
 /**
- * DraftZero's graph network. Any number of threads may share one instance, and their calls run in parallel.
+ * DraftZero's and MageZero's graph network. Any number of threads may share one instance, and their calls run in
+ * parallel.
  *
  * <p>Loading verifies the model and runs its self-test; a failure throws IOException. Invalid input throws
  * IllegalArgumentException, a non-finite output ArithmeticException, and a call after {@link #close}
@@ -208,15 +209,15 @@ public final class NetGraph implements AutoCloseable {
         }
     }
 
-    private static State validateState(State state) {
+    private State validateState(State state) {
         if (state == null) {
             throw Errors.createArgumentError("the state is null");
         }
-        state.validate();
+        state.validate(info.family);
         return state;
     }
 
-    private static List<State> validateStates(List<State> states) {
+    private List<State> validateStates(List<State> states) {
         if (states == null) {
             throw Errors.createArgumentError("states is null");
         }

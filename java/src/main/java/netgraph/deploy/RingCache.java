@@ -62,6 +62,12 @@ final class RingCache implements AutoCloseable {
         }
     }
 
+    /** The direct memory of the rows, the keys and the index. */
+    static long getByteCount(int entryCount, int floatsPerEntry) {
+        return (entryCount + 1L) * floatsPerEntry * Float.BYTES
+                + entryCount * (1L + INDEX_SLOTS_PER_ENTRY) * Long.BYTES;
+    }
+
     private ByteBuffer allocateBuffer(int byteCount) {
         DirectMemory memory = new DirectMemory(byteCount);
         allocations.add(memory);

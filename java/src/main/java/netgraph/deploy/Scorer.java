@@ -3,6 +3,7 @@ package netgraph.deploy;
 import ai.onnxruntime.OrtException;
 import java.util.ArrayList;
 import java.util.List;
+import java.util.Locale;
 import netgraph.deploy.internal.Limits;
 
 /** Runs any number of states on a session, through one subtree cache and one result cache. Threads may share one. */
@@ -27,16 +28,53 @@ final class Scorer implements AutoCloseable {
         try {
             rings.add(new RingCache(session.environment, "cache", cacheEntries, info.cacheParts, info.rowWidth));
             if (info.resultTokens > 0) {
-                int resultEntries = cacheEntries == 0 ? 0 : Math.max(1, cacheEntries / SUBTREES_PER_RESULT);
+                int resultEntries = getResultEntries(cacheEntries);
                 rings.add(new RingCache(session.environment, "result", resultEntries, info.resultTokens, RESULT_WIDTH));
             }
         } catch (OrtException error) {
             close();
             throw createRuntimeError(error);
+        } catch (OutOfMemoryError error) {
+            close();
+            throw Errors.createArgumentError(
+                    "cacheEntries is %,d, which needs %,d MB of direct memory (%s); lower it, or raise "
+                            + "-XX:MaxDirectMemorySize",
+                    cacheEntries, getCacheBytes(info, cacheEntries) / 1_000_000, error.getMessage());
         } catch (RuntimeException | Error error) {
             close();
             throw error;
         }
+    }
+
+    /** Synchronized, so that two loads do not count on the same free memory. */
+    static synchronized Scorer createWithDefaultCache(Session session) {
+        int cacheEntries = limitDefaultCacheEntries(session.info, DirectMemory.getFreeBytes());
+        if (cacheEntries < session.info.defaultCacheEntries) {
+            NetGraph.LOGGER.warning(String.format(Locale.ROOT,
+                    "Direct memory is limited, so the cache has %,d entries, not the model's default of %,d, which "
+                            + "needs %,d MB; raise -XX:MaxDirectMemorySize, or set cacheEntries.",
+                    cacheEntries, session.info.defaultCacheEntries,
+                    getCacheBytes(session.info, session.info.defaultCacheEntries) / 1_000_000));
+        }
+        return new Scorer(session, cacheEntries);
+    }
+
+    /** Leaves at least half of {@code freeBytes} to the application, and to its other instances. */
+    static int limitDefaultCacheEntries(ModelInfo info, long freeBytes) {
+        int cacheEntries = info.defaultCacheEntries;
+        while (cacheEntries > 0 && getCacheBytes(info, cacheEntries) > freeBytes / 2) {
+            cacheEntries /= 2;
+        }
+        return cacheEntries;
+    }
+
+    private static long getCacheBytes(ModelInfo info, int cacheEntries) {
+        return RingCache.getByteCount(cacheEntries, info.cacheParts * info.rowWidth) + (info.resultTokens == 0 ? 0
+                : RingCache.getByteCount(getResultEntries(cacheEntries), info.resultTokens * RESULT_WIDTH));
+    }
+
+    private static int getResultEntries(int cacheEntries) {
+        return cacheEntries == 0 ? 0 : Math.max(1, cacheEntries / SUBTREES_PER_RESULT);
     }
 
     /** Scores the nodes in each validated state's {@code options}; every node if {@code options} is null. */

@@ -18,7 +18,8 @@ final class ScorerHandle implements AutoCloseable {
         try {
             session = new Session(bundle.model, options.threads);
             bundle.selfTest.run(bundle.model.name, session);
-            scorer = new Scorer(session, options.cacheEntries);
+            scorer = options.cacheEntries == null
+                    ? Scorer.createWithDefaultCache(session) : new Scorer(session, options.cacheEntries);
         } finally {
             try {
                 if (session != null && scorer == null) {

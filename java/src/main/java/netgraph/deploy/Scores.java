@@ -51,7 +51,7 @@ public final class Scores {
         if (graphType == Decision.USE) {
             return new double[] {use[0], use[1]};
         }
-        float[] head = graphType == Decision.PRIORITY ? priority : target;
+        float[] head = graphType == Decision.TARGET ? target : priority;
         double[] logits = new double[options.length];
         for (int option = 0; option < options.length; option++) {
             double max = Double.NEGATIVE_INFINITY;

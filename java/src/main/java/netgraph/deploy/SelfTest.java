@@ -33,7 +33,7 @@ final class SelfTest {
         }
         try {
             return new SelfTest(Arrays.stream(model.info.selfTest.split("\n"))
-                    .map(SelfTest::parseLine).collect(Collectors.toList()));
+                    .map(line -> parseLine(model.info.family, line)).collect(Collectors.toList()));
         } catch (IllegalArgumentException error) {
             throw new IOException(
                     model.name + ": invalid self_test (" + error.getMessage() + "); export it again", error);
@@ -72,7 +72,7 @@ final class SelfTest {
     }
 
     /** {@code name=numbers} fields separated by semicolons. Commas separate numbers, and {@code |} options. */
-    private static Case parseLine(String line) {
+    private static Case parseLine(Family family, String line) {
         Map<String, String> fields = new HashMap<>();
         for (String field : line.split(";")) {
             int separator = field.indexOf('=');
@@ -82,6 +82,7 @@ final class SelfTest {
             throw Errors.createArgumentError("a line has no %s", absent);
         });
         return new Case(
+                family,
                 getField.andThen(ModelInfo::parseInts),
                 Integer.parseInt(getField.apply("graph_type")),
                 Arrays.stream(getField.apply("options").split("\\|", -1))
@@ -100,7 +101,7 @@ final class SelfTest {
         if (expected == null) {
             throw new IllegalArgumentException("there is no `expected`, so it is a state and not a golden");
         }
-        return new Case(state::getInts, record.getInt("graph_type", -1), record.getIntArrays("options"),
+        return new Case(Family.TREE, state::getInts, record.getInt("graph_type", -1), record.getIntArrays("options"),
                 new Outputs(expected.getDoubles("option_logits"), expected.getDoubles("use"),
                         expected.getDouble("value"), expected.getDouble("value_x")));
     }
@@ -111,9 +112,9 @@ final class SelfTest {
         final int[][] options;
         final Outputs expected;
 
-        Case(Function<String, int[]> getArray, int graphType, int[][] options, Outputs expected) {
+        Case(Family family, Function<String, int[]> getArray, int graphType, int[][] options, Outputs expected) {
             state = new State(Arrays.stream(State.FIELD_NAMES).map(getArray).toArray(int[][]::new));
-            state.validate();
+            state.validate(family);
             Decision.validateOptions(graphType, options, state.getNodeCount());
             this.graphType = graphType;
             this.options = options;

@@ -45,11 +45,13 @@ public final class State {
     }
 
     State copy() {
-        return new State(Arrays.stream(arrays).map(int[]::clone).toArray(int[][]::new));
+        int[][] copies = new int[arrays.length][];
+        Arrays.setAll(copies, field -> arrays[field].clone());
+        return new State(copies);
     }
 
     /** Runs at every call, since callers reuse their arrays. */
-    void validate() {
+    void validate(Family family) {
         for (int field = 0; field < FIELD_NAMES.length; field++) {
             validateLength(field);
         }
@@ -59,7 +61,7 @@ public final class State {
         validateNodeIndices(EDGE_CHILD);
         validateNodeIndices(EDGE_PARENT);
         if (getNodeCount() > MAX_TYPED_NODES) {
-            long typedCount = Arrays.stream(getIndices()).filter(FeatureIds::isTyped).count();
+            long typedCount = Arrays.stream(getIndices()).filter(family::isTyped).count();
             if (typedCount > MAX_TYPED_NODES) {
                 throw Errors.createArgumentError(
                         "the state has %,d typed nodes; the limit is %,d", typedCount, MAX_TYPED_NODES);

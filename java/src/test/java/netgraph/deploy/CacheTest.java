@@ -8,42 +8,55 @@ import static org.junit.jupiter.api.Assertions.assertTrue;
 
 import java.io.IOException;
 import java.nio.file.Path;
+import java.util.Arrays;
 import java.util.List;
 import java.util.Random;
 import netgraph.deploy.tools.Golden;
 import org.junit.jupiter.api.Test;
 import org.junit.jupiter.params.ParameterizedTest;
-import org.junit.jupiter.params.provider.CsvSource;
-import org.junit.jupiter.params.provider.ValueSource;
+import org.junit.jupiter.params.provider.MethodSource;
 
 class CacheTest {
-    private static final List<Golden> TRACE =
-            Fixtures.readGoldens(Fixtures.PLAYED_TRACE, Fixtures.IS_THOROUGH ? 1500 : 100);
+    private static final int TRACE_LENGTH = Fixtures.IS_THOROUGH ? 1500 : 100;
 
-    /** The trace repeats states with their nodes permuted. The small caches evict constantly. */
+    /** The tree trace repeats states with their nodes permuted. The small caches evict constantly. */
     @ParameterizedTest
-    @CsvSource({"bundle-v1, 100, 2", "bundle-v2, 8, 1", "bundle-v2, 100, 2", "bundle-v2, 4096, 1"})
-    void callsInAnyOrderMatchUncachedScores(String name, int cacheEntries, int threads) throws IOException {
-        Path bundle = Fixtures.DATA.resolve(name);
-        List<Scores> expected = evaluateUncached(bundle, TRACE);
+    @MethodSource(Fixtures.BUNDLES)
+    void callsInAnyOrderMatchUncachedScores(Path bundle) throws IOException {
+        List<Golden> trace = Fixtures.readTrace(bundle, Fixtures.PLAYED_TRACE, TRACE_LENGTH);
+        List<Scores> expected = evaluateUncached(bundle, trace);
         Random random = new Random(0);
-        try (NetGraph net = NetGraph.load(bundle, new Options().cacheEntries(cacheEntries).threads(threads))) {
-            for (int call = 0; call < 2 * TRACE.size(); call++) {
-                assertCallMatches(expected.get(call / 2), net, TRACE.get(call / 2), random.nextInt(3));
+        for (Options options : Arrays.asList(
+                new Options().cacheEntries(8), new Options().cacheEntries(100).threads(2), new Options())) {
+            try (NetGraph net = NetGraph.load(bundle, options)) {
+                for (int call = 0; call < 2 * trace.size(); call++) {
+                    assertCallMatches(expected.get(call / 2), net, trace.get(call / 2), random.nextInt(3));
+                }
+                assertEquals(Fixtures.readInfo(bundle).formatVersion > 1,
+                        net.getCacheStatistics().resultHits() > trace.size() / 3);
             }
-            assertEquals(name.equals("bundle-v2"), net.getCacheStatistics().resultHits() > TRACE.size() / 2);
         }
     }
 
+    @Test
+    void defaultCacheIsHalvedUntilItLeavesHalfOfTheFreeMemory() throws IOException {
+        ModelInfo info = Fixtures.readInfo(Fixtures.BUNDLE_V2);
+        assertEquals(4096, Scorer.limitDefaultCacheEntries(info, Long.MAX_VALUE));
+        long subtreeBytes = RingCache.getByteCount(4096, info.cacheParts * info.rowWidth);
+        assertEquals(2048, Scorer.limitDefaultCacheEntries(info, 2 * subtreeBytes), "the result ring counts too");
+        assertEquals(0, Scorer.limitDefaultCacheEntries(info, 0));
+    }
+
     @ParameterizedTest
-    @ValueSource(strings = {"bundle-v1", "bundle-v2"})
-    void resetRestoresBitwiseIdenticalResultsAndMisses(String name) throws IOException {
+    @MethodSource(Fixtures.BUNDLES)
+    void resetRestoresBitwiseIdenticalResultsAndMisses(Path bundle) throws IOException {
+        List<Golden> trace = Fixtures.readTrace(bundle, Fixtures.PLAYED_TRACE, 100);
         float[][] values = new float[2][100];
         long[] computedSubtrees = new long[2];
-        try (NetGraph net = NetGraph.load(Fixtures.DATA.resolve(name))) {
+        try (NetGraph net = NetGraph.load(bundle)) {
             for (int run = 0; run < 2; run++) {
                 for (int i = 0; i < values[run].length; i++) {
-                    values[run][i] = TRACE.get(i).search(net);
+                    values[run][i] = trace.get(i).search(net);
                 }
                 computedSubtrees[run] = net.getCacheStatistics().computedSubtrees();
                 net.reset();

@@ -7,6 +7,7 @@ import java.io.PrintStream;
 import java.nio.file.Path;
 import java.nio.file.Paths;
 import java.util.ArrayList;
+import java.util.Arrays;
 import java.util.HashMap;
 import java.util.List;
 import java.util.Map;
@@ -19,7 +20,6 @@ public final class CheckBundles {
     private CheckBundles() {}
 
     public static void main(String[] arguments) throws IOException {
-        List<State> realStates = Fixtures.getStates(Fixtures.readGoldens(Fixtures.SEARCH_TRACE, 4));
         for (String argument : arguments) {
             Path bundle = Paths.get(argument);
             Map<String, Object> result = new HashMap<>();
@@ -27,7 +27,7 @@ public final class CheckBundles {
             result.put("status", Check.run(new PrintStream(report), argument));
             result.put("report", report.toString());
             try (NetGraph net = NetGraph.load(bundle, new Options().cacheEntries(100))) {
-                net.values(realStates);
+                net.values(Fixtures.getStates(Fixtures.readTrace(bundle, Fixtures.SEARCH_TRACE, 4)));
                 result.put("missing_leaves", net.coverage().missingLeaves().keySet());
                 Parity parity = new Parity(net.precision());
                 for (Golden golden : Fixtures.readBundleGoldens(bundle)) {
@@ -35,8 +35,22 @@ public final class CheckBundles {
                 }
                 result.put("passed_evicting_cache", parity.passed());
                 result.put("root_errors", collectRootErrors(net));
+                result.put("zone_error", findZoneError(net));
             }
             System.out.println(new Gson().toJson(result));
+        }
+    }
+
+    /** The error for a state with more ZONE nodes than the limit on typed nodes, or null. */
+    private static String findZoneError(NetGraph net) {
+        int[] indices = new int[State.MAX_TYPED_NODES + 2];
+        Arrays.fill(indices, 2, indices.length, NetGraph.featureId("ZONE"));
+        indices[1] = NetGraph.featureId("LifeTotal");
+        try {
+            net.value(indices, new int[indices.length], new int[0], new int[0], new int[0]);
+            return null;
+        } catch (IllegalArgumentException error) {
+            return error.getMessage();
         }
     }
 

@@ -14,17 +14,16 @@ import java.util.concurrent.Future;
 import netgraph.deploy.tools.Golden;
 import org.junit.jupiter.api.Timeout;
 import org.junit.jupiter.params.ParameterizedTest;
-import org.junit.jupiter.params.provider.ValueSource;
+import org.junit.jupiter.params.provider.MethodSource;
 
 @Timeout(600)
 class ConcurrencyTest {
     private static final int THREAD_COUNT = 64;
 
     @ParameterizedTest
-    @ValueSource(strings = {"bundle-v1", "bundle-v2"})
-    void threadsShareAnEvictingCacheAndCloseWaitsForThem(String name) throws Exception {
-        Path bundle = Fixtures.DATA.resolve(name);
-        List<Golden> trace = Fixtures.readGoldens(Fixtures.SEARCH_TRACE, 100);
+    @MethodSource(Fixtures.BUNDLES)
+    void threadsShareAnEvictingCacheAndCloseWaitsForThem(Path bundle) throws Exception {
+        List<Golden> trace = Fixtures.readTrace(bundle, Fixtures.SEARCH_TRACE, 100);
         List<Scores> expected = evaluateUncached(bundle, trace);
         CountDownLatch remainingCalls = new CountDownLatch(Fixtures.IS_THOROUGH ? 10_000 : 500);
         ExecutorService pool = Executors.newFixedThreadPool(THREAD_COUNT);

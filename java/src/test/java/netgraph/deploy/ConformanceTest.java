@@ -153,8 +153,12 @@ class ConformanceTest {
         return createTests(readVectors("priors"), vector -> {
             double[] logits = Arrays.stream(getField(vector, "logits", String[].class))
                     .mapToDouble(Double::valueOf).toArray();
-            assertArrayEquals(getField(vector, "priors", double[].class),
-                    Decision.priors(logits, getField(vector, "no_bonus", boolean[].class)), 1e-12);
+            boolean[] noBonus = getField(vector, "no_bonus", boolean[].class);
+            double[] actual = !vector.has("temperature") && !vector.has("bonus") ? Decision.priors(logits, noBonus)
+                    : Decision.priors(logits, noBonus,
+                            vector.has("temperature") ? vector.get("temperature").getAsDouble() : 1.5,
+                            vector.has("bonus") ? vector.get("bonus").getAsDouble() : 0.1);
+            assertArrayEquals(getField(vector, "priors", double[].class), actual, 1e-12);
         });
     }
 

@@ -10,6 +10,7 @@ import java.nio.file.Paths;
 import java.util.ArrayList;
 import java.util.List;
 import java.util.stream.Collectors;
+import java.util.stream.Stream;
 import netgraph.deploy.tools.Golden;
 
 /** The files that the Python tests read too. */
@@ -21,6 +22,9 @@ final class Fixtures {
     static final Path ODD_STATES = DATA.resolve("odd-states.jsonl.gz");
     static final Path SEARCH_TRACE = Paths.get("../src/netgraph_deploy/benchmarks/data/search.jsonl.gz");
     static final Path PLAYED_TRACE = SEARCH_TRACE.resolveSibling("played.jsonl.gz");
+    static final Path ENTITY_GOLDENS = Paths.get("../src/netgraph_deploy/release/data/sample-entity/goldens.jsonl.gz");
+    /** For {@code @MethodSource}. */
+    static final String BUNDLES = "netgraph.deploy.Fixtures#listBundles";
     static final Path SAMPLE = Paths.get(System.getProperty("netgraph.bundle", "../build/sample"));
 
     /** The library's log messages, which are not printed. */
@@ -31,6 +35,23 @@ final class Fixtures {
     }
 
     private Fixtures() {}
+
+    /** The fixture of every format version. */
+    static List<Path> listBundles() throws IOException {
+        try (Stream<Path> entries = Files.list(DATA)) {
+            return entries.filter(path -> path.getFileName().toString().startsWith("bundle-v")).sorted()
+                    .collect(Collectors.toList());
+        }
+    }
+
+    static ModelInfo readInfo(Path bundle) throws IOException {
+        return ModelFile.read(bundle.resolve("model.onnx")).info;
+    }
+
+    /** Real states from the encoder of the bundle's family: {@code treeTrace}, or the entity sample's goldens. */
+    static List<Golden> readTrace(Path bundle, Path treeTrace, int maxCount) throws IOException {
+        return Golden.read(readInfo(bundle).family == Family.TREE ? treeTrace : ENTITY_GOLDENS, maxCount);
+    }
 
     static List<Golden> readGoldens(Path file, int maxCount) {
         try {

@@ -30,6 +30,7 @@ import org.junit.jupiter.api.Test;
 import org.junit.jupiter.api.io.TempDir;
 import org.junit.jupiter.params.ParameterizedTest;
 import org.junit.jupiter.params.provider.CsvSource;
+import org.junit.jupiter.params.provider.MethodSource;
 import org.junit.jupiter.params.provider.ValueSource;
 
 class LoadingTest {
@@ -100,15 +101,14 @@ class LoadingTest {
     }
 
     @ParameterizedTest
-    @ValueSource(strings = {"bundle-v1", "bundle-v2"})
-    void loadsFromEverySource(String name) throws IOException {
-        Path bundle = Fixtures.DATA.resolve(name);
+    @MethodSource(Fixtures.BUNDLES)
+    void loadsFromEverySource(Path bundle) throws IOException {
         assertModelOf(bundle, NetGraph.load(bundle));
         assertModelOf(bundle, NetGraph.load(Files.write(directory.resolve("bare.onnx"), readModel(bundle))));
         try (InputStream stream = Files.newInputStream(bundle.resolve("model.onnx"))) {
             assertModelOf(bundle, NetGraph.load(stream));
         }
-        assertModelOf(bundle, NetGraph.loadResource("/" + name + "/model.onnx"));
+        assertModelOf(bundle, NetGraph.loadResource("/" + bundle.getFileName() + "/model.onnx"));
     }
 
     @Test
@@ -146,7 +146,8 @@ class LoadingTest {
 
     @ParameterizedTest
     @CsvSource(delimiter = '|', quoteCharacter = '"', value = {
-        "format_version | 2 | 3 | unsupported format_version 3 (supported: 1, 2); upgrade netgraph-deploy",
+        "format_version | 2 | 4 | unsupported format_version 4 (supported: 1, 2, 3); upgrade netgraph-deploy",
+        "format_version | 2 | 3 | the metadata has no 'family'",
         "format_version | 2 | x | unsupported format_version x",
         "precision | fp32 | int4 | unsupported precision 'int4'; upgrade netgraph-deploy",
         "min_onnxruntime | 1.18 | 1.99 | requires ONNX Runtime 1.99 or newer (its min_onnxruntime)",

@@ -27,6 +27,8 @@ import netgraph.deploy.tools.Golden;
 import netgraph.deploy.tools.Parity;
 import org.junit.jupiter.api.Test;
 import org.junit.jupiter.api.io.TempDir;
+import org.junit.jupiter.params.ParameterizedTest;
+import org.junit.jupiter.params.provider.MethodSource;
 
 class ParityTest {
     private final ByteArrayOutputStream output = new ByteArrayOutputStream();
@@ -36,10 +38,12 @@ class ParityTest {
         assertEquals(expected, Check.run(new PrintStream(output), words), output::toString);
     }
 
-    @Test
-    void smallBundlesPass() {
-        assertCheckStatus(0, Fixtures.BUNDLE_V1);
-        assertCheckStatus(0, Fixtures.BUNDLE_V2.resolve("model.onnx"));
+    @ParameterizedTest
+    @MethodSource(Fixtures.BUNDLES)
+    void bundleOfEveryFormatVersionPasses(Path bundle) throws IOException {
+        assertEquals("bundle-v" + Fixtures.readInfo(bundle).formatVersion, bundle.getFileName().toString());
+        assertCheckStatus(0, bundle);
+        assertCheckStatus(0, bundle.resolve("model.onnx"));
     }
 
     @Test
