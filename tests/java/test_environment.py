@@ -58,3 +58,8 @@ def test_exit_during_loads_and_calls_does_not_crash(run_java, onnxruntime, scale
         assert process.returncode == 42, process.stdout + process.stderr
         refusals = ["the JVM is shutting down, so ONNX Runtime cannot be called"] * 4
         assert sorted(process.stdout.splitlines()) == [*refusals, "the running load finished"], process.stderr
+
+
+def test_statistics_and_coverage_work_in_a_shutdown_hook(run_java):
+    process = run_java(*get_class_path_options(), "netgraph.deploy.ReportAtExit", BUNDLE)
+    assert process.stdout.splitlines() == ["1 1", "1 1"], process.stderr

@@ -2,12 +2,16 @@ package netgraph.deploy;
 
 import java.util.Locale;
 
-/** Creates the exceptions for invalid arguments, with the same text in every locale. */
+/** Creates exceptions, with the same text in every locale. */
 final class Errors {
     private Errors() {}
 
     static IllegalArgumentException createArgumentError(String format, Object... values) {
         return new IllegalArgumentException(String.format(Locale.ROOT, format, values));
+    }
+
+    static IllegalStateException createClosedError() {
+        return new IllegalStateException("this NetGraph is closed");
     }
 
     static IllegalArgumentException addStateIndex(int stateIndex, IllegalArgumentException error) {

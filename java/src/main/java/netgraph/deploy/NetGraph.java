@@ -8,6 +8,7 @@ import java.util.ArrayList;
 import java.util.Collections;
 import java.util.List;
 import java.util.concurrent.CompletableFuture;
+import java.util.function.Supplier;
 import java.util.logging.Logger;
 
 /**
@@ -32,7 +33,7 @@ public final class NetGraph implements AutoCloseable {
         info = bundle.model.info;
         handle = new ScorerHandle(bundle, options);
         monitor = new CoverageMonitor(info.omittedLeafIds);
-        batcher = new AsyncBatcher(options.asyncWorkers, states -> scoreStates(states, null));
+        batcher = new AsyncBatcher(options.asyncWorkers, this::scoreAsyncBatch);
         if (info.isUntrained) {
             LOGGER.warning("The model has untrained synthetic weights; use it only for tests and benchmarks.");
         }
@@ -97,7 +98,8 @@ public final class NetGraph implements AutoCloseable {
 
     /**
      * {@link #evaluate} on a worker thread, in one batch with the other calls that are waiting. The arrays are copied.
-     * Any error completes the future exceptionally, and affects no other call.
+     * Any error completes the future exceptionally, and affects no other call. A cancelled call that has not started
+     * is skipped. The future's callbacks run on no worker, so they may block.
      */
     public CompletableFuture<Scores> evaluateAsync(
             int[] indices, int[] values, int[] edgeChild, int[] edgeParent, int[] edgeLabel) {
@@ -106,7 +108,7 @@ public final class NetGraph implements AutoCloseable {
 
     public CompletableFuture<Scores> evaluateAsync(State state) {
         try {
-            return batcher.submitState(validateState(state).copy()).thenApply(result -> getKnownScores(0, result));
+            return batcher.submitState(validateState(state).copy());
         } catch (IllegalArgumentException error) {
             CompletableFuture<Scores> failed = new CompletableFuture<>();
             failed.completeExceptionally(error);
@@ -176,14 +178,14 @@ public final class NetGraph implements AutoCloseable {
         });
     }
 
-    /** How much of the states so far the vocabulary contains. */
+    /** How much of the states so far the vocabulary contains. Also works after close, and in a shutdown hook. */
     public Coverage coverage() {
         return monitor.summarize();
     }
 
-    /** The hit counts of the result cache and the subtree cache, since loading. */
+    /** The hit counts of both caches, since loading. Also works after close, and in a shutdown hook. */
     public CacheStatistics getCacheStatistics() {
-        return handle.callScorer(Scorer::getCacheStatistics);
+        return handle.getCacheStatistics();
     }
 
     /** fp32, fp16, bf16 or int8. */
@@ -244,6 +246,12 @@ public final class NetGraph implements AutoCloseable {
             scores.add(getKnownScores(scores.size(), result));
         }
         return scores;
+    }
+
+    private List<Supplier<Scores>> scoreAsyncBatch(List<State> states) {
+        List<Supplier<Scores>> suppliers = new ArrayList<>(states.size());
+        scoreStates(states, null).forEach(result -> suppliers.add(() -> getKnownScores(0, result)));
+        return suppliers;
     }
 
     private Scores getKnownScores(int stateIndex, StateResult result) {

@@ -8,9 +8,9 @@ import java.util.function.Function;
 /** Owns a model's native resources. Freeing them during a call could crash the JVM, so close waits for calls. */
 final class ScorerHandle implements AutoCloseable {
     private final ReadWriteLock lock = new ReentrantReadWriteLock();
-    /** Both are null once closed. */
     private Session session;
     private Scorer scorer;
+    private boolean isClosed;
 
     /** Loads the model, and runs its self-test. */
     ScorerHandle(Bundle bundle, Options options) throws IOException {
@@ -35,8 +35,8 @@ final class ScorerHandle implements AutoCloseable {
     <T> T callScorer(Function<Scorer, T> call) {
         lock.readLock().lock();
         try {
-            if (scorer == null) {
-                throw new IllegalStateException("this NetGraph is closed");
+            if (isClosed) {
+                throw Errors.createClosedError();
             }
             ShutdownGuard.enter();
             try {
@@ -49,12 +49,17 @@ final class ScorerHandle implements AutoCloseable {
         }
     }
 
+    /** Makes no native call, so it needs neither the lock nor the guard. */
+    CacheStatistics getCacheStatistics() {
+        return scorer.getCacheStatistics();
+    }
+
     @Override
     public void close() {
         lock.writeLock().lock();
         try {
             // Once the JVM is exiting, the operating system reclaims everything.
-            if (scorer != null && ShutdownGuard.tryEnter()) {
+            if (!isClosed && ShutdownGuard.tryEnter()) {
                 try {
                     scorer.close();
                     session.close();
@@ -63,8 +68,7 @@ final class ScorerHandle implements AutoCloseable {
                 }
             }
         } finally {
-            scorer = null;
-            session = null;
+            isClosed = true;
             lock.writeLock().unlock();
         }
     }

@@ -69,6 +69,7 @@ final class Session implements AutoCloseable {
             throw new IllegalStateException("ONNX Runtime cannot close its session: " + error.getMessage(), error);
         } finally {
             idleFeeds.forEach(Feed::close);
+            idleFeeds.clear();
             sessionOptions.close(); // must outlive the session
         }
     }

@@ -11,12 +11,16 @@ import java.util.Arrays;
 import java.util.Collections;
 import java.util.List;
 import java.util.concurrent.CompletableFuture;
+import java.util.concurrent.CountDownLatch;
 import java.util.concurrent.ExecutionException;
 import java.util.concurrent.Future;
+import java.util.concurrent.TimeUnit;
 import java.util.stream.Collectors;
 import netgraph.deploy.tools.Golden;
 import org.junit.jupiter.api.Test;
 import org.junit.jupiter.api.Timeout;
+import org.junit.jupiter.params.ParameterizedTest;
+import org.junit.jupiter.params.provider.ValueSource;
 
 @Timeout(120)
 class AsyncTest {
@@ -63,7 +67,7 @@ class AsyncTest {
             if (states.contains(failing)) {
                 throw new ArithmeticException("overflow");
             }
-            return Collections.nCopies(states.size(), new StateResult(null, null));
+            return Collections.nCopies(states.size(), () -> null);
         })) {
             batcher.submitState(valid);
             hasStarted.get();
@@ -75,6 +79,73 @@ class AsyncTest {
             assertFailed("overflow", failed);
         }
         assertEquals(Arrays.asList(1, 32, 2, 1, 1), batchSizes);
+    }
+
+    @Test
+    void aCallbackMayWaitForAnotherCall() throws Exception {
+        State state = TRACE.get(0).state();
+        try (NetGraph net = NetGraph.load(Fixtures.BUNDLE_V2, new Options().asyncWorkers(1))) {
+            List<Future<Scores>> futures = new ArrayList<>();
+            while (futures.size() < 200) {
+                futures.add(net.evaluateAsync(state).thenApply(scores -> net.evaluateAsync(state).join()));
+            }
+            Scores expected = net.evaluate(state);
+            for (Future<Scores> future : futures) {
+                assertSameScores(expected, future.get());
+            }
+        }
+    }
+
+    /** One worker, whose first batch waits for {@code mayStart}, so that callers act on their futures before it. */
+    private static AsyncBatcher createPausedBatcher(CompletableFuture<Void> mayStart, List<State> scoredStates) {
+        CompletableFuture<Void> hasStarted = new CompletableFuture<>();
+        AsyncBatcher batcher = new AsyncBatcher(1, states -> {
+            hasStarted.complete(null);
+            mayStart.join();
+            scoredStates.addAll(states);
+            return Collections.nCopies(states.size(), () -> null);
+        });
+        batcher.submitState(null);
+        hasStarted.join();
+        return batcher;
+    }
+
+    @ParameterizedTest
+    @ValueSource(booleans = {false, true})
+    void blockedCallbacksDelayNoOtherFuture(boolean isClosedFirst) throws Exception {
+        CompletableFuture<Void> mayStart = new CompletableFuture<>();
+        CountDownLatch remainingCallbacks = new CountDownLatch(40);
+        CompletableFuture<Void> mayReturn = new CompletableFuture<>();
+        try (AsyncBatcher batcher = createPausedBatcher(mayStart, new ArrayList<>())) {
+            for (int i = 0; i < 40; i++) {
+                batcher.submitState(null).thenRun(() -> {
+                    remainingCallbacks.countDown();
+                    mayReturn.join();
+                });
+            }
+            if (isClosedFirst) {
+                batcher.close();
+            }
+            mayStart.complete(null);
+            assertTrue(remainingCallbacks.await(60, TimeUnit.SECONDS));
+        } finally {
+            mayReturn.complete(null);
+        }
+    }
+
+    @Test
+    void cancelledRequestsAreSkipped() throws Exception {
+        State cancelled = TRACE.get(0).state();
+        State kept = TRACE.get(1).state();
+        CompletableFuture<Void> mayStart = new CompletableFuture<>();
+        List<State> scoredStates = new ArrayList<>();
+        try (AsyncBatcher batcher = createPausedBatcher(mayStart, scoredStates)) {
+            Collections.nCopies(100, cancelled).forEach(state -> batcher.submitState(state).cancel(false));
+            Future<?> last = batcher.submitState(kept);
+            mayStart.complete(null);
+            last.get();
+        }
+        assertEquals(Arrays.asList(null, kept), scoredStates);
     }
 
     @Test
@@ -90,7 +161,7 @@ class AsyncTest {
         }
         assertFailed("closed", net.evaluateAsync(TRACE.get(0).state()));
         for (Thread thread : Thread.getAllStackTraces().keySet()) {
-            if (thread.getName().equals("netgraph-async")) {
+            if (thread.getName().matches("netgraph-(worker|callback)")) {
                 thread.join(10_000);
                 assertEquals(Thread.State.TERMINATED, thread.getState());
             }
