@@ -42,8 +42,10 @@ class CacheTest {
     void defaultCacheIsHalvedUntilItLeavesHalfOfTheFreeMemory() throws IOException {
         ModelInfo info = Fixtures.readInfo(Fixtures.BUNDLE_V2);
         assertEquals(4096, Scorer.limitDefaultCacheEntries(info, Long.MAX_VALUE));
-        long subtreeBytes = RingCache.getByteCount(4096, info.cacheParts * info.rowWidth);
-        assertEquals(2048, Scorer.limitDefaultCacheEntries(info, 2 * subtreeBytes), "the result ring counts too");
+        // 4 bytes per float, and 264 per entry for its key and its 32 index slots.
+        long cacheBytes = 4097L * info.cacheParts * info.rowWidth * 4 + 2049L * info.resultTokens * 4 * 4 + 6144 * 264;
+        assertEquals(4096, Scorer.limitDefaultCacheEntries(info, 2 * cacheBytes));
+        assertEquals(2048, Scorer.limitDefaultCacheEntries(info, 2 * cacheBytes - 1));
         assertEquals(0, Scorer.limitDefaultCacheEntries(info, 0));
     }
 

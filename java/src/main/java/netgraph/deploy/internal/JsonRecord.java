@@ -1,38 +1,55 @@
 package netgraph.deploy.internal;
 
-import java.util.List;
-import java.util.Map;
+import com.google.gson.JsonElement;
+import com.google.gson.JsonObject;
+import com.google.gson.JsonParseException;
+import com.google.gson.JsonParser;
+import com.google.gson.JsonPrimitive;
+import java.util.function.Predicate;
+import java.util.stream.Stream;
 
 /** A JSON object. A getter returns null for an absent key, and throws IllegalArgumentException for another type. */
 public final class JsonRecord {
-    private final Map<?, ?> fields;
+    private final JsonObject fields;
 
-    private JsonRecord(Map<?, ?> fields) {
-        this.fields = fields;
+    private JsonRecord(JsonElement fields) {
+        this.fields = fields.getAsJsonObject();
     }
 
+    /** Gson is lenient here, so it reads the NaN and Infinity that Python writes, as strings. */
     public static JsonRecord parse(String text) {
-        Object value = JsonParser.parse(text);
-        if (!(value instanceof Map)) {
+        JsonElement value;
+        try {
+            value = JsonParser.parseString(text);
+        } catch (JsonParseException error) {
+            String reason = (error.getCause() != null ? error.getCause() : error).getMessage();
+            // Gson's advice is for programmers, and its line 1 is any line of a JSON lines file.
+            reason = reason.split("\n")[0].replaceFirst("^Use JsonReader.* malformed JSON", "Unexpected text");
+            throw new IllegalArgumentException("invalid JSON: " + reason.replace(" line 1 ", " "), error);
+        }
+        if (!value.isJsonObject()) {
             throw new IllegalArgumentException("expected a JSON object");
         }
-        return new JsonRecord((Map<?, ?>) value);
+        return new JsonRecord(value);
     }
 
     public boolean has(String key) {
-        return fields.get(key) != null;
+        return fields.has(key) && !fields.get(key).isJsonNull();
     }
 
     public JsonRecord getRecord(String key) {
-        return has(key) ? new JsonRecord(cast(key, fields.get(key), Map.class, "an object")) : null;
+        return !has(key) ? null
+                : new JsonRecord(require(fields.get(key).isJsonObject(), key, fields.get(key), "an object"));
     }
 
     public Boolean getBoolean(String key) {
-        return has(key) ? cast(key, fields.get(key), Boolean.class, "a boolean") : null;
+        JsonElement value = fields.get(key);
+        return !has(key) ? null
+                : require(isPrimitive(value, JsonPrimitive::isBoolean), key, value, "a boolean").getAsBoolean();
     }
 
     public Double getDouble(String key) {
-        return has(key) ? cast(key, fields.get(key), Double.class, "a number") : null;
+        return has(key) ? toDouble(key, fields.get(key)) : null;
     }
 
     public int getInt(String key, int defaultValue) {
@@ -44,37 +61,42 @@ public final class JsonRecord {
     }
 
     public int[][] getIntArrays(String key) {
-        return has(key) ? toList(key, fields.get(key)).stream().map(x -> toInts(key, x)).toArray(int[][]::new) : null;
+        return has(key) ? streamItems(key, fields.get(key)).map(item -> toInts(key, item)).toArray(int[][]::new) : null;
     }
 
     /** A null item stands for negative infinity, which JSON lacks. */
     public double[] getDoubles(String key) {
-        return !has(key) ? null : toList(key, fields.get(key)).stream()
-                .mapToDouble(item -> item == null
-                        ? Double.NEGATIVE_INFINITY : cast(key, item, Double.class, "a number"))
-                .toArray();
+        return !has(key) ? null : streamItems(key, fields.get(key))
+                .mapToDouble(item -> item.isJsonNull() ? Double.NEGATIVE_INFINITY : toDouble(key, item)).toArray();
     }
 
-    private static int[] toInts(String key, Object value) {
-        return toList(key, value).stream().mapToInt(item -> toInt(key, item)).toArray();
+    private static int[] toInts(String key, JsonElement value) {
+        return streamItems(key, value).mapToInt(item -> toInt(key, item)).toArray();
     }
 
-    private static int toInt(String key, Object value) {
-        double number = cast(key, value, Double.class, "an int32");
-        if (number != (int) number) {
-            throw new IllegalArgumentException(key + " contains " + number + "; expected an int32");
-        }
+    private static int toInt(String key, JsonElement value) {
+        double number = isPrimitive(value, JsonPrimitive::isNumber) ? value.getAsDouble() : Double.NaN;
+        require(number == (int) number, key, value, "an int32");
         return (int) number;
     }
 
-    private static List<?> toList(String key, Object value) {
-        return cast(key, value, List.class, "an array");
+    private static double toDouble(String key, JsonElement value) {
+        boolean isNumber = isPrimitive(value, item -> item.isNumber() || item.getAsString().matches("NaN|-?Infinity"));
+        return require(isNumber, key, value, "a number").getAsDouble();
     }
 
-    private static <T> T cast(String key, Object value, Class<T> type, String expected) {
-        if (!type.isInstance(value)) {
+    private static Stream<JsonElement> streamItems(String key, JsonElement value) {
+        return require(value.isJsonArray(), key, value, "an array").getAsJsonArray().asList().stream();
+    }
+
+    private static boolean isPrimitive(JsonElement value, Predicate<JsonPrimitive> hasType) {
+        return value.isJsonPrimitive() && hasType.test(value.getAsJsonPrimitive());
+    }
+
+    private static JsonElement require(boolean isValid, String key, JsonElement value, String expected) {
+        if (!isValid) {
             throw new IllegalArgumentException(String.format("%s contains %.40s; expected %s", key, value, expected));
         }
-        return type.cast(value);
+        return value;
     }
 }
