@@ -15,8 +15,8 @@ import numpy as np
 from netgraph_deploy.schema.states import State
 from netgraph_deploy.server.app import GraphServer
 from netgraph_deploy.server.batcher import BatchLimits
-from netgraph_deploy.server.connection import ConnectionLimits
 from netgraph_deploy.server.devices import list_candidates
+from netgraph_deploy.server.http_connection import ConnectionLimits
 from netgraph_deploy.server.loading import ModelLoader
 from netgraph_deploy.server.reloading import ModelReloader
 from netgraph_deploy.server.running import get_loop_factory

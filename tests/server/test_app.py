@@ -9,7 +9,7 @@ import psutil
 import pytest
 
 from netgraph_deploy import Evaluator, InputError
-from netgraph_deploy.server.connection import ConnectionLimits
+from netgraph_deploy.server.http_connection import ConnectionLimits
 from tests.server.client import Client, encode_request, format_post, open_socket, serve_in_thread, wait_until
 from tests.support import GAMES, INVALID_STATES, ROOT, get_expected_scores, read_records
 

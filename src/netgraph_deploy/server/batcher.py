@@ -9,8 +9,13 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from netgraph_deploy.protocol.messages import PackedRequest
-from netgraph_deploy.server.connection import Connection, Response, create_error_response
+from netgraph_deploy.server.responses import Response, create_error_response
 from netgraph_deploy.server.throttled_log import ThrottledLog
+
+# A client is the only one after this many consecutive requests. Two busy clients never get that far.
+_SOLE_CLIENT_REQUESTS = 8
+# About 8 ordinary states. It bounds how long a batch can block the event loop.
+_MAX_INLINE_NODES = 2048
 
 
 class QueueFullError(Exception):
@@ -29,29 +34,27 @@ class BatchLimits:
 
 class Job(NamedTuple):
     request: PackedRequest
-    connection: Connection
+    response: asyncio.Future[Response]
 
 
 class Batcher:
-    """`score` runs on a worker; `submit` and `deliver` run on the event loop, which creates the Batcher."""
+    """Create and call it on the event loop."""
 
     def __init__(
-        self,
-        score: Callable[[Sequence[PackedRequest]], list[Response]],
-        deliver: Callable[[Connection, Response], None],
-        limits: BatchLimits,
-        log: ThrottledLog,
+        self, score: Callable[[Sequence[PackedRequest]], list[Response]], limits: BatchLimits, log: ThrottledLog
     ) -> None:
-        self._score, self._deliver, self._limits, self._log = score, deliver, limits, log
+        self._score, self._limits, self._log = score, limits, log
         self._loop = asyncio.get_running_loop()
         self._jobs: deque[Job] = deque()
-        # Only the event loop writes the first count, and only the lock's holder the second, so `submit` takes no lock.
+        # Only the event loop writes the first count, and only the lock's holder the second, so queuing takes no lock.
         self._submitted_count = self._taken_count = 0
         self._changed = threading.Condition(threading.Lock())
         self._is_closing = self._is_wake_scheduled = False
+        self._last_client: object = None
+        self._consecutive_count = self._unfinished_count = 0
         self.worker_cpu_seconds = [0.0] * limits.workers
         self._workers = [
-            threading.Thread(target=self._run_worker, args=(n,), daemon=True) for n in range(limits.workers)
+            threading.Thread(target=self._run_worker, args=(index,), daemon=True) for index in range(limits.workers)
         ]
         for worker in self._workers:
             worker.start()
@@ -60,7 +63,24 @@ class Batcher:
     def waiting_count(self) -> int:
         return self._submitted_count - self._taken_count
 
-    def submit(self, job: Job) -> None:
+    async def score_request(self, request: PackedRequest, client: object) -> Response:
+        """A sole client's small request runs on the event loop, which saves two thread switches."""
+        self._consecutive_count = self._consecutive_count + 1 if client is self._last_client else 0
+        self._last_client = client
+        if (
+            self._consecutive_count >= _SOLE_CLIENT_REQUESTS
+            and not (self._unfinished_count or self._limits.linger_seconds)
+            and len(request.arrays[0]) // 4 <= _MAX_INLINE_NODES
+        ):
+            return self._score_batch([request])[0]
+        self._queue_job(job := Job(request, self._loop.create_future()))
+        self._unfinished_count += 1
+        try:
+            return await job.response
+        finally:
+            self._unfinished_count -= 1
+
+    def _queue_job(self, job: Job) -> None:
         state_count = len(job.request.offsets)
         if self.waiting_count + state_count > self._limits.max_queue:
             raise QueueFullError(f"the queue is full: {self.waiting_count:,} states are waiting; try again")
@@ -102,20 +122,23 @@ class Batcher:
             self._taken_count += state_count
             if self._jobs:
                 self._changed.notify()
-        return [job for job in jobs if not job.connection.is_closed]
+        return [job for job in jobs if not job.response.cancelled()]
+
+    def _score_batch(self, requests: Sequence[PackedRequest]) -> list[Response]:
+        try:
+            return self._score(requests)
+        except Exception as error:  # the worker must survive, and its clients must get a response
+            self._log.warn("A batch failed: %r", error)
+            return [create_error_response(500, f"the batch failed: {error!r}")] * len(requests)
 
     def _run_worker(self, worker_index: int) -> None:
         while (jobs := self._take_batch()) is not None:
-            if not jobs:
-                continue
-            try:
-                responses = self._score([job.request for job in jobs])
-            except Exception as error:  # the worker must survive, and its clients must get a response
-                self._log.warn("A batch failed: %r", error)
-                responses = [create_error_response(500, f"the batch failed: {error!r}")] * len(jobs)
-            self.worker_cpu_seconds[worker_index] = time.thread_time()
-            self._loop.call_soon_threadsafe(self._deliver_batch, jobs, responses)
+            if jobs:
+                responses = self._score_batch([job.request for job in jobs])
+                self.worker_cpu_seconds[worker_index] = time.thread_time()
+                self._loop.call_soon_threadsafe(self._deliver_batch, jobs, responses)
 
     def _deliver_batch(self, jobs: list[Job], responses: list[Response]) -> None:
         for job, response in zip(jobs, responses, strict=True):
-            self._deliver(job.connection, response)
+            if not job.response.cancelled():
+                job.response.set_result(response)

@@ -15,8 +15,8 @@ from netgraph_deploy.runtime.backends.config import BackendConfig
 from netgraph_deploy.runtime.machine import count_usable_cores
 from netgraph_deploy.server.app import GraphServer
 from netgraph_deploy.server.batcher import BatchLimits
-from netgraph_deploy.server.connection import ConnectionLimits
 from netgraph_deploy.server.devices import list_candidates
+from netgraph_deploy.server.http_connection import ConnectionLimits
 from netgraph_deploy.server.loading import ModelLoader
 from netgraph_deploy.server.recording import StateRecorder
 from netgraph_deploy.server.reloading import ModelReloader

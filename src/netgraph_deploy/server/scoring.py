@@ -8,12 +8,12 @@ from netgraph_deploy.errors import NonFiniteError, StateError
 from netgraph_deploy.protocol.messages import CONTENT_TYPE, PackedRequest, ResponseEncoder, join_requests
 from netgraph_deploy.runtime.scorer import run_isolating_errors
 from netgraph_deploy.schema.batches import StateBatch
-from netgraph_deploy.server.connection import Response, create_error_response
 from netgraph_deploy.server.models import ModelSlot
 from netgraph_deploy.server.recording import StateRecorder
+from netgraph_deploy.server.responses import Response, create_error_response
 from netgraph_deploy.server.throttled_log import ThrottledLog
 
-_HEADERS = f"Content-Type: {CONTENT_TYPE}\r\n".encode()
+_HEADERS = {"Content-Type": CONTENT_TYPE}
 
 
 class RequestScorer:
@@ -32,7 +32,7 @@ class RequestScorer:
             return self._score_valid_requests(requests)
 
     def _score_valid_requests(self, requests: Sequence[PackedRequest]) -> list[Response]:
-        """The requests that pass validation still run as one batch, unless the model refuses it."""
+        """The requests that pass validation still run as one batch, unless the model rejects it."""
         outcomes: dict[int, Response | Exception] = {}
         batches: dict[int, StateBatch] = {}
         for index, request in enumerate(requests):
