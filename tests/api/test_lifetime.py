@@ -27,6 +27,32 @@ for _ in range(4):
     samples.append([*opened, process.num_threads(), process.memory_info().rss >> 20])
 print(json.dumps(samples))
 """
+INTERRUPT_SCRIPT = """
+import faulthandler, random, signal, sys, time
+from concurrent.futures import ThreadPoolExecutor
+from netgraph_deploy import Evaluator, read_goldens
+faulthandler.dump_traceback_later(300, exit=True)
+signal.signal(signal.SIGALRM, signal.default_int_handler)
+net, rng, goldens = Evaluator(sys.argv[1], cache=16), random.Random(0), read_goldens(sys.argv[1] + "/goldens.jsonl.gz")
+scorer, start = net._handle._scorer, time.thread_time()
+expected = [net.value(golden["state"]) for golden in goldens]
+call_seconds = (time.thread_time() - start) / len(goldens)
+def call_until_interrupted():
+    signal.setitimer(signal.ITIMER_REAL, rng.uniform(1e-6, 2 * call_seconds))
+    while True:
+        index = rng.randrange(len(goldens))
+        assert abs(net.value(goldens[index]["state"]) - expected[index]) < 1e-5
+for _ in range(int(sys.argv[2])):
+    try:
+        call_until_interrupted()
+    except KeyboardInterrupt:
+        assert not (net._handle._running_calls or scorer.cache.open_feeds)
+        assert not any(x._lock._is_owned() for x in (scorer, net._coverage, *scorer.cache.rings))
+with ThreadPoolExecutor(1) as pool:
+    values = pool.submit(net.values, [golden["state"] for golden in goldens]).result()
+    pool.submit(net.close).result()
+print(max(abs(a - b) for a, b in zip(values, expected)))
+"""
 FORK_SCRIPT = """
 import os, signal, sys, threading
 from netgraph_deploy import Evaluator, SetupError, read_goldens
@@ -36,7 +62,7 @@ net, golden = Evaluator(bundle, backend, int(threads), device="cpu"), read_golde
 def is_correct(evaluator):
     return abs(evaluator.value(golden["state"]) - golden["expected"]["value"]) < 1e-4
 if is_busy == "True":
-    net._handle.__enter__()
+    net._handle._running_calls.add(object())
 if not os.fork():
     signal.alarm(60)
     try:
@@ -96,6 +122,11 @@ def test_close_releases_threads_and_memory_while_results_are_retained(sample_bun
         assert open_threads - closed_threads == 2
         assert open_mb - closed_mb > 50
     assert samples[-1][3] - samples[0][3] < 15, samples
+
+
+@linux_only
+def test_an_evaluator_stays_usable_after_interrupts_at_random_times(scale):
+    assert float(run_python(INTERRUPT_SCRIPT, TINY_BUNDLE, 2000 * scale)) < 1e-5
 
 
 def test_close_stops_a_partitioned_backends_threads():

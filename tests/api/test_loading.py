@@ -1,16 +1,22 @@
+import itertools
 import json
 import shutil
+import threading
+import tracemalloc
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from unittest import mock
 
 import pytest
 
 import netgraph_deploy as r
-from netgraph_deploy.api import checking
-from netgraph_deploy.api.locating import find_bundle, retry_on_bundle_change
+from netgraph_deploy.api import checking, loading
+from netgraph_deploy.api.locating import find_bundle
+from netgraph_deploy.bundle.writing import install_bundle
 from netgraph_deploy.export.model import build_model
 from netgraph_deploy.files import cache_directory
 from netgraph_deploy.files.checksums import write_checksums
+from netgraph_deploy.files.directories import lock_directory
 from netgraph_deploy.runtime.backends.cpu import backend as cpu
 from netgraph_deploy.schema.metadata import SELF_TEST_KEY
 from netgraph_deploy.schema.vocabulary import Vocabulary
@@ -132,19 +138,60 @@ def test_a_bare_model_at_a_low_precision_requires_its_bundle(get_bundle, tmp_pat
         r.Evaluator(shutil.copy(get_bundle("down-players-scaled", "fp16") / "model.onnx", tmp_path / "net.onnx"))
 
 
-@pytest.mark.parametrize("raises", [False, True])
-def test_a_bundle_replaced_during_a_load_is_read_again(bundle, raises):
-    names = []
+@pytest.mark.parametrize("module", [loading, checking])
+def test_a_load_uses_only_the_bytes_that_it_verified(bundle, check_parity, monkeypatch, module):
+    def delete_and_open(*arguments, open_backend=module.open_backend):
+        shutil.rmtree(bundle, ignore_errors=True)
+        return open_backend(*arguments)
 
-    def load(opened):
-        names.append(opened.model.info.name)
-        if len(names) == 1:
-            shutil.copytree(DATA / "bundle-v2", bundle, dirs_exist_ok=True)
-            if raises:
-                opened.model.read_bytes()
-        return opened
+    set_package_fingerprint(monkeypatch, "upgraded")
+    monkeypatch.setattr(module, "open_backend", delete_and_open)
+    assert r.Evaluator(bundle).info.name == "deep" if module is loading else r.check(bundle)["passed"]
+    assert (check_parity.call_count, bundle.exists()) == (1, False)
 
-    assert retry_on_bundle_change(bundle, load).model.info.name == names[1] == "bundle-v2" != names[0]
+
+def test_loads_during_exports_get_one_whole_bundle(tmp_path, scale):
+    sources = [shutil.copytree(DATA / name, tmp_path / name) for name in ("bundle-v1", "bundle-v2")]
+    output, stop, names = shutil.copytree(sources[0], tmp_path / "output"), threading.Event(), []
+    for source in sources:
+        (source / "SHA256SUMS").unlink()
+
+    def export_repeatedly():
+        for source in itertools.cycle(sources):
+            with lock_directory(output):
+                install_bundle(source, output)
+            if stop.wait(0.01):
+                return
+
+    with ThreadPoolExecutor(1) as pool:
+        exports = pool.submit(export_repeatedly)
+        try:
+            while len(list(itertools.groupby(names))) < 20 * scale and not exports.done():
+                opened = find_bundle(output / "model.onnx" if len(names) % 2 else output)
+                assert opened.read_report()["model_sha256"] == opened.model.sha256
+                names.append(opened.model.info.name)
+        finally:
+            stop.set()
+    exports.result()
+
+
+def test_an_evaluator_does_not_retain_the_models_bytes(small_bundle):
+    r.Evaluator(small_bundle)  # completes the imports
+    tracemalloc.start()
+    with r.Evaluator(small_bundle, cache=False) as net:
+        largest_size = max(trace.size for trace in tracemalloc.take_snapshot().traces)
+    tracemalloc.stop()
+    assert largest_size < len(net.bundle.model.read_bytes()) / 2
+
+
+@pytest.mark.parametrize("step", ["has_passed_parity", "run_self_test", "Scorer"])
+@pytest.mark.parametrize("error", [MemoryError, KeyboardInterrupt])
+def test_a_failed_load_closes_its_backend(small_bundle, monkeypatch, step, error):
+    monkeypatch.setattr(loading, step, mock.Mock(side_effect=error))
+    monkeypatch.setattr(cpu.CpuBackend, "close", close := mock.Mock())
+    with pytest.raises(error):
+        r.Evaluator(small_bundle)
+    assert close.call_count == 1
 
 
 @pytest.mark.parametrize(

@@ -53,15 +53,16 @@ def test_a_damaged_version_number_is_reported_as_damage(read_content, version):
         read_content(replace_metadata("format_version", version))
 
 
-@pytest.mark.parametrize(("key", "value"), [("format_version", "3"), ("precision", "fp8")])
+@pytest.mark.parametrize(("key", "value"), [("format_version", "99"), ("precision", "fp8")])
 def test_a_model_from_a_later_release_asks_for_an_upgrade(read_content, key, value):
     with pytest.raises(InputError, match=f"unsupported {key} '?{value}.*upgrade"):
         read_content(embed_checksum(replace_metadata(key, value)))
 
 
-def test_a_file_that_changed_after_verification_is_not_read(read_content):
+def test_only_the_verified_bytes_are_returned(read_content):
     model = read_content(CONTENT)
-    assert model.read_bytes() == CONTENT
+    assert model.drop_content().read_bytes() == CONTENT
     model.path.write_bytes(CONTENT[:-1])
-    with pytest.raises(InputError, match="changed while"):
-        model.read_bytes()
+    assert model.read_bytes() == CONTENT
+    with pytest.raises(InputError, match="has changed since"):
+        model.drop_content().read_bytes()

@@ -45,8 +45,8 @@ def test_a_model_inside_a_bundle_is_verified_with_it(stored_bundle):
 
 
 def test_a_later_format_asks_for_an_upgrade(bundle):
-    edit_json(bundle / "check.json", lambda report: report.update(netgraph_bundle_format=3))
-    with pytest.raises(InputError, match=r"unsupported format_version 3 \(supported: 1, 2\); upgrade"):
+    edit_json(bundle / "check.json", lambda report: report.update(netgraph_bundle_format=99))
+    with pytest.raises(InputError, match=r"unsupported format_version 99 \(supported: 1, 2, 3.*\); upgrade"):
         Evaluator(bundle)
 
 

@@ -49,6 +49,20 @@ def test_no_operation_changes_an_open_window(capacity, operations):
         assert ring.entries[0, 0] == 0
 
 
+def test_rings_that_share_their_open_feeds_are_released_together():
+    open_feeds, feed = {}, {}
+    first, second = (HostRing(prefix, 2, 1, 1, open_feeds) for prefix in ("cache", "result"))
+    for ring in (first, second):
+        store(ring, [1, 2])  # the second stores while the feed has only the first's window
+        ring.acquire_read_window(feed)
+        store(ring, [3])
+    assert feed["cache_keys"].tolist() == feed["result_keys"].tolist() == [1, 2]
+    del open_feeds[id(feed)]
+    for ring in (first, second):
+        store(ring, [3])
+    assert feed["cache_keys"].tolist() == feed["result_keys"].tolist() == [3, 2]
+
+
 def test_an_interrupted_store_leaves_no_key_for_its_rows():
     def interrupt(*_):
         raise KeyboardInterrupt

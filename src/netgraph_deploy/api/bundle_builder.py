@@ -46,7 +46,7 @@ def _collect_goldens(release: Release, states: Path | None, path: Path) -> tuple
 
 def _check_model(model: ModelFile, goldens: Sequence[Golden]) -> ParityReport:
     _logger.info("Checking %d goldens", len(goldens))
-    with closing(CpuBackend(model.info, model.path, threads=1)) as backend:
+    with closing(CpuBackend(model.info, model.read_bytes(), threads=1)) as backend:
         report = check_parity(model, backend, goldens)
         if report["passed"] and not (self_test := run_self_test(model, backend))["passed"]:
             return self_test

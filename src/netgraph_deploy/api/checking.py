@@ -4,15 +4,14 @@ from contextlib import closing, suppress
 from pathlib import Path
 from typing import cast
 
-from netgraph_deploy.api.locating import retry_on_bundle_change
-from netgraph_deploy.bundle.reading import GOLDENS_FILE, REPORT_FILE, Bundle
-from netgraph_deploy.errors import ParityError, SetupError
+from netgraph_deploy.api.locating import find_bundle
+from netgraph_deploy.bundle.reading import GOLDENS_FILE, Bundle
+from netgraph_deploy.errors import InputError, ParityError, SetupError, add_error_context
 from netgraph_deploy.files.cache_directory import create_cache_key, get_cache_directory
-from netgraph_deploy.files.checksums import hash_file
 from netgraph_deploy.files.fingerprint import get_package_fingerprint
-from netgraph_deploy.files.json_files import read_json
+from netgraph_deploy.files.json_files import read_json_lines
 from netgraph_deploy.goldens.parity import ParityReport, check_parity
-from netgraph_deploy.goldens.records import load_goldens
+from netgraph_deploy.goldens.records import Golden, load_goldens, parse_golden
 from netgraph_deploy.release.source import Location
 from netgraph_deploy.runtime.backends.config import BackendConfig
 from netgraph_deploy.runtime.backends.interface import Backend
@@ -21,13 +20,23 @@ from netgraph_deploy.settings import BackendName
 
 
 def _get_marker_path(bundle: Bundle, backend: Backend, outcome: str) -> Path:
-    key = create_cache_key(bundle.model.sha256, hash_file(bundle.get_file(GOLDENS_FILE)), backend.identity)
+    key = create_cache_key(bundle.model.sha256, bundle.get_snapshot(GOLDENS_FILE).sha256, backend.identity)
     return get_cache_directory("parity") / f"{key}.{outcome}"
+
+
+def _parse_bundle_goldens(bundle: Bundle) -> list[Golden]:
+    snapshot, goldens = bundle.get_snapshot(GOLDENS_FILE), []
+    for location, record in read_json_lines(snapshot.path, snapshot.read_bytes()):
+        with add_error_context(location):
+            goldens.append(parse_golden(record))
+    if not goldens:
+        raise InputError(f"{snapshot.path} contains no goldens")
+    return goldens
 
 
 def check_bundle_goldens(bundle: Bundle, backend: Backend) -> ParityReport:
     """Run a bundle's own goldens, and record the outcome."""
-    report = check_parity(bundle.model, backend, load_goldens(bundle.get_file(GOLDENS_FILE)))
+    report = check_parity(bundle.model, backend, _parse_bundle_goldens(bundle))
     outcome, opposite = ("passed", "failed") if report["passed"] else ("failed", "passed")
     with suppress(OSError, SetupError):  # with no writable directory, the goldens run at every load
         _get_marker_path(bundle, backend, opposite).unlink(missing_ok=True)
@@ -41,7 +50,7 @@ def has_passed_parity(bundle: Bundle, backend: Backend) -> bool:
         for outcome in ("failed", "passed"):
             if _get_marker_path(bundle, backend, outcome).exists():
                 return outcome == "passed"
-    report = read_json(bundle.get_file(REPORT_FILE))
+    report = bundle.read_report()
     expected = {
         "passed": True,
         "model_sha256": bundle.model.sha256,
@@ -62,12 +71,9 @@ def check(
     """Compare a bundle with its own goldens, or with those of another file. The report's `passed` is the result."""
     config = BackendConfig(backend, threads, device)
     external = load_goldens(Path(goldens)) if goldens else None
-
-    def run_check(bundle: Bundle) -> ParityReport:
-        with closing(open_backend(bundle, config)) as opened:
-            return check_parity(bundle.model, opened, external) if external else check_bundle_goldens(bundle, opened)
-
     try:
-        return retry_on_bundle_change(folder, run_check)
+        bundle = find_bundle(folder)
     except ParityError as error:  # a source that failed during its export
         return cast(ParityReport, error.report)
+    with closing(open_backend(bundle, config)) as opened:
+        return check_parity(bundle.model, opened, external) if external else check_bundle_goldens(bundle, opened)

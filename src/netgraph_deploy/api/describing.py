@@ -2,8 +2,7 @@
 
 from typing import Any, TypedDict, cast
 
-from netgraph_deploy.bundle.reading import REPORT_FILE, Bundle
-from netgraph_deploy.files.json_files import read_json
+from netgraph_deploy.bundle.reading import Bundle
 from netgraph_deploy.files.terminal import format_terminal_table
 from netgraph_deploy.goldens.parity import ParityReport
 from netgraph_deploy.goldens.report import format_executor, format_status
@@ -43,7 +42,7 @@ def describe_bundle(bundle: Bundle) -> BundleDescription:
         hide_opponent_hand=info.config.get("hide_opponent_hand"),
         leaf_ids=len(info.leaves),
         edge_ids=len(info.edges),
-        parity=cast(ParityReport, read_json(bundle.get_file(REPORT_FILE))) if bundle.directory else None,
+        parity=cast(ParityReport, bundle.read_report()) if bundle.directory else None,
     )
 
 

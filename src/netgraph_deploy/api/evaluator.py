@@ -5,9 +5,8 @@ from collections.abc import Iterable, Mapping
 from typing import Any, Self
 
 from netgraph_deploy.api.lifetime import ScorerHandle
-from netgraph_deploy.api.loading import open_checked_backend
-from netgraph_deploy.api.locating import retry_on_bundle_change
-from netgraph_deploy.bundle.reading import Bundle
+from netgraph_deploy.api.loading import open_checked_scorer
+from netgraph_deploy.api.locating import find_bundle
 from netgraph_deploy.errors import InputError, StateError
 from netgraph_deploy.release.source import Location, resolve_location
 from netgraph_deploy.runtime.backends.config import BackendConfig
@@ -63,11 +62,8 @@ class Evaluator:
         validate_cache_setting(cache)
         self._location = resolve_location(bundle)
         self._settings = dict(backend=backend, threads=threads, cache=cache, device=device, precision=precision)  # noqa: C408
-
-        def load(opened: Bundle) -> tuple[Bundle, Scorer]:
-            return opened, Scorer(opened.model, open_checked_backend(opened, config), cache)
-
-        self.bundle, scorer = retry_on_bundle_change(self._location, load, precision)
+        opened = find_bundle(self._location, precision)
+        self.bundle, scorer = opened.drop_content(), open_checked_scorer(opened, config, cache)
         self.info, self.identity, self.capabilities = (
             scorer.backend.info,
             scorer.backend.identity,
@@ -77,16 +73,18 @@ class Evaluator:
         if self.info.untrained:
             _logger.warning(UNTRAINED_NOTICE)
 
-    def score_batch(self, batch: StateBatch) -> tuple[BatchResult, list[int]]:
-        """For front ends: a validated batch's result, and the indices of its states that have no known leaf."""
-        with self._handle as scorer:
-            result = scorer.score(batch)
-            coverage = result.coverage.exclude_leaves(batch, self.info.omitted_leaf_ids)
-            self._coverage.add(batch, coverage)
+    def _score_and_count(self, scorer: Scorer, batch: StateBatch) -> tuple[BatchResult, list[int]]:
+        result = scorer.score(batch)
+        coverage = result.coverage.exclude_leaves(batch, self.info.omitted_leaf_ids)
+        self._coverage.add(batch, coverage)
         return result, coverage.find_unknown_states(batch)
 
+    def score_batch(self, batch: StateBatch) -> tuple[BatchResult, list[int]]:
+        """For front ends: a validated batch's result, and the indices of its states that have no known leaf."""
+        return self._handle.call_with_scorer(self._score_and_count, batch)
+
     def _score_known_states(self, batch: StateBatch) -> ScoreBatch:
-        result, unknown_states = self.score_batch(batch)
+        result, unknown_states = self._handle.call_with_scorer(self._score_and_count, batch)
         for state_index in unknown_states:
             raise StateError(f"states[{state_index}]: {result.coverage.describe_unknown_state(state_index)}")
         return result.scores
@@ -125,8 +123,7 @@ class Evaluator:
 
     def reset(self) -> None:
         """Clear the cache."""
-        with self._handle as scorer:
-            scorer.reset()
+        self._handle.call_with_scorer(Scorer.reset)
 
     def coverage(self) -> CoverageSummary:
         """How much of the states so far the vocabulary contains."""
@@ -134,8 +131,7 @@ class Evaluator:
 
     def get_cache_statistics(self) -> CacheStatistics:
         """The hit rates of the result cache and the subtree cache, since loading."""
-        with self._handle as scorer:
-            return scorer.get_cache_statistics()
+        return self._handle.call_with_scorer(Scorer.get_cache_statistics)
 
     def close(self) -> None:
         """Wait for running calls, then release the model's threads and memory. Later calls raise InputError."""

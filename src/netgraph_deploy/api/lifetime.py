@@ -2,54 +2,59 @@
 
 import ctypes
 import os
-import threading
+import time
 import weakref
+from collections.abc import Callable
 
 from netgraph_deploy.errors import InputError, NetGraphError, SetupError
 from netgraph_deploy.runtime.machine import release_free_memory
 from netgraph_deploy.runtime.scorer import Scorer
 
+_CLOSE_POLL_SECONDS = 0.001
 _instances: weakref.WeakSet["ScorerHandle"] = weakref.WeakSet()
 
 
 class ScorerHandle:
-    """`with handle as scorer` marks one running call."""
+    """Has no lock, so an interrupt cannot leave one held.
+
+    A call registers before it reads `_unusable`, and `close` sets that before it reads the registrations, so at least
+    one of them sees the other.
+    """
 
     def __init__(self, scorer: Scorer) -> None:
         self._scorer: Scorer | None = scorer
         self._unusable: tuple[type[NetGraphError], str] | None = None
-        self._running_count = 0
-        self._changed = threading.Condition(threading.Lock())
+        self._running_calls: set[object] = set()
         _instances.add(self)
 
-    def __enter__(self) -> Scorer:
-        with self._changed:
+    def call_with_scorer[*Arguments, Result](
+        self, function: Callable[[Scorer, *Arguments], Result], *arguments: *Arguments
+    ) -> Result:
+        """`close` waits until `function` has returned."""
+        token = object()
+        try:
+            self._running_calls.add(token)
             if self._unusable:
                 raise self._unusable[0](self._unusable[1])
             assert self._scorer is not None
-            self._running_count += 1
-            return self._scorer
-
-    def __exit__(self, *_: object) -> None:
-        with self._changed:
-            self._running_count -= 1
-            if self._unusable:
-                self._changed.notify_all()
+            return function(self._scorer, *arguments)
+        finally:
+            self._running_calls.discard(token)  # one call to C, which an interrupt cannot skip
 
     def close(self) -> None:
         """Wait for the running calls, then release the cache and the backend."""
-        with self._changed:
-            self._unusable = InputError, "this Evaluator is closed"
-            self._changed.wait_for(lambda: not self._running_count)
-            scorer, self._scorer = self._scorer, None
+        self._unusable = InputError, "this Evaluator is closed"
+        awaited_calls = self._running_calls.copy()
+        while not awaited_calls.isdisjoint(self._running_calls):
+            time.sleep(_CLOSE_POLL_SECONDS)
+        scorer, self._scorer = self._scorer, None
         if scorer:
             scorer.close()
             release_free_memory()
 
     def recover_after_fork(self) -> None:
         """The child has none of the parent's other threads, but has the locks that they held."""
-        was_running, self._running_count = self._running_count, 0
-        self._changed = threading.Condition(threading.Lock())
+        was_running, self._running_calls = bool(self._running_calls), set()
         if self._scorer is None or (self._scorer.backend.capabilities.is_fork_safe and not was_running):
             return
         # Its destructor would wait for threads that do not exist here, so it is never freed.

@@ -11,6 +11,7 @@ from netgraph_deploy.goldens.self_test import run_self_test
 from netgraph_deploy.runtime.backends.config import BackendConfig
 from netgraph_deploy.runtime.backends.interface import Backend
 from netgraph_deploy.runtime.backends.registry import open_backend
+from netgraph_deploy.runtime.scorer import Scorer
 from netgraph_deploy.schema.metadata import SELF_TEST_KEY
 from netgraph_deploy.settings import LOGGER_NAME
 
@@ -31,7 +32,7 @@ def _needs_goldens(bundle: Bundle, backend: Backend, config: BackendConfig) -> b
     return not has_passed_parity(bundle, backend)
 
 
-def open_checked_backend(bundle: Bundle, config: BackendConfig) -> Backend:
+def open_checked_scorer(bundle: Bundle, config: BackendConfig, cache: bool | int) -> Scorer:
     """The self-test runs at every load, and the goldens at the first with this backend, device, library or code."""
     backend = open_backend(bundle, config)
     try:
@@ -43,7 +44,7 @@ def open_checked_backend(bundle: Bundle, config: BackendConfig) -> Backend:
                 backend = open_backend(bundle, config)
         if SELF_TEST_KEY in bundle.model.metadata:
             _require_passed(bundle, run_self_test(bundle.model, backend))
+        return Scorer(bundle.model, backend, cache)
     except BaseException:
         backend.close()
         raise
-    return backend

@@ -5,16 +5,13 @@ from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
 
-from netgraph_deploy.bundle.reading import VERIFIED_FILES, Bundle, is_model_location, open_bundle
+from netgraph_deploy.bundle.reading import Bundle, is_model_location, open_bundle
 from netgraph_deploy.bundle.writing import install_bundle
-from netgraph_deploy.errors import InputError, NetGraphError, require_choice
+from netgraph_deploy.errors import InputError, require_choice
 from netgraph_deploy.files.cache_directory import create_cache_key, use_cache_entry
-from netgraph_deploy.files.checksums import CHECKSUMS_FILE
-from netgraph_deploy.files.directories import PENDING
 from netgraph_deploy.release.source import Location, find_source, resolve_location
 from netgraph_deploy.settings import LOGGER_NAME, Precision
 
-_MAX_RETRIES = 2
 _logger = logging.getLogger(LOGGER_NAME)
 
 
@@ -53,30 +50,5 @@ def find_bundle(location: Location, precision: Precision | None = None) -> Bundl
     return bundle
 
 
-def _get_file_versions(location: Path | str) -> list[tuple[int, int]]:
-    versions = []
-    if isinstance(location, Path):
-        directory = location if location.is_dir() else location.parent
-        for path in (location, *(directory / name for name in (*VERIFIED_FILES, CHECKSUMS_FILE, PENDING))):
-            with suppress(OSError, ValueError):
-                status = path.stat()
-                versions.append((status.st_ino, 0 if path == directory else status.st_mtime_ns))
-    return versions
-
-
-def retry_on_bundle_change[Result](
-    location: Location, use: Callable[[Bundle], Result], precision: Precision | None = None
-) -> Result:
-    """Open a bundle and use it; again if an export replaced it meanwhile, since its files might be mixed."""
-    resolved = resolve_location(location)
-    for _ in range(_MAX_RETRIES):
-        versions = _get_file_versions(resolved)
-        try:
-            result = use(find_bundle(resolved, precision))
-        except (NetGraphError, FileNotFoundError):
-            if _get_file_versions(resolved) == versions:
-                raise
-        else:
-            if _get_file_versions(resolved) == versions:
-                return result
-    return use(find_bundle(resolved, precision))
+def retry_on_bundle_change[Result](location: Location, use: Callable[[Bundle], Result]) -> Result:
+    return use(find_bundle(location))

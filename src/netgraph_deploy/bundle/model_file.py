@@ -8,12 +8,11 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
+from netgraph_deploy.bundle.file_snapshot import FileSnapshot, read_content
 from netgraph_deploy.errors import InputError, add_error_context
-from netgraph_deploy.files.paths import require_file
 from netgraph_deploy.schema.metadata import CHECKSUM_KEY, ModelInfo
 
 CHECKSUM_LENGTH = 64
-_MAX_MODEL_BYTES = 2**31  # protobuf's limit
 
 # From onnx.proto and protobuf's encoding.
 _METADATA_FIELD, _KEY_FIELD, _VALUE_FIELD = 14, 1, 2
@@ -23,19 +22,9 @@ _CHECKSUM_MISMATCH = "the file is damaged or edited: its embedded checksum diffe
 
 
 @dataclass(frozen=True)
-class ModelFile:
-    path: Path
-    sha256: str
-    """Of the whole file."""
+class ModelFile(FileSnapshot):
     info: ModelInfo
     metadata: dict[str, str]
-
-    def read_bytes(self) -> bytes:
-        """The content that was verified. An export may have replaced the file since."""
-        content = self.path.read_bytes()
-        if hashlib.sha256(content).hexdigest() != self.sha256:
-            raise InputError(f"{self.path} changed while it was being loaded; try again")
-        return content
 
 
 def _read_varint(data: bytes, position: int) -> tuple[int, int]:
@@ -70,10 +59,10 @@ def _read_metadata(data: bytes) -> dict[str, str]:
 
 def read_model_file(path: Path) -> ModelFile:
     """Refuse a model whose checksum does not match. Format version 1 has none."""
-    with require_file(path).open("rb") as stream, add_error_context(path):
-        if not CHECKSUM_LENGTH < path.stat().st_size < _MAX_MODEL_BYTES:
+    data = read_content(path)
+    with add_error_context(path):
+        if len(data) <= CHECKSUM_LENGTH:
             raise InputError(_DAMAGED)
-        data = stream.read()  # with mmap, a concurrent `cp` over the file would kill the process with SIGBUS
         metadata, digest = _read_metadata(data), hashlib.sha256(memoryview(data)[:-CHECKSUM_LENGTH])
         if CHECKSUM_KEY in metadata and metadata[CHECKSUM_KEY] != digest.hexdigest():
             raise InputError(_CHECKSUM_MISMATCH)
@@ -81,7 +70,7 @@ def read_model_file(path: Path) -> ModelFile:
         if info.format_version > 1 and CHECKSUM_KEY not in metadata:
             raise InputError(_CHECKSUM_MISMATCH)
     digest.update(data[-CHECKSUM_LENGTH:])
-    return ModelFile(path, digest.hexdigest(), info, metadata)
+    return ModelFile(path, digest.hexdigest(), data, info, metadata)
 
 
 def embed_checksum(serialized: bytes) -> bytes:

@@ -36,16 +36,21 @@ def write_checksums(directory: Path, names: Iterable[str]) -> None:
     (directory / CHECKSUMS_FILE).write_bytes("".join(lines).encode())
 
 
-def verify_checksum(path: Path, checksums: Mapping[str, str], hint: str, actual: str | None = None) -> str:
-    """Return the file's hash, which must match `checksums` if listed there. `actual` avoids hashing it again."""
+def verify_checksum(
+    path: Path, checksums: Mapping[str, str], hint: str, actual: str | None = None, content: bytes | None = None
+) -> str:
+    """Return the file's hash, which must match `checksums` if listed there.
+
+    A caller that has read the file passes its hash and its bytes as `actual` and `content`.
+    """
     actual = actual or hash_file(path)
     expected = checksums.get(path.name, actual)
     if actual == expected:
         return actual
     # Git on Windows and some editors rewrite a text file's line endings, which leaves its content unchanged.
     if path.suffix in (".json", ".jsonl", ".md"):
-        normalized = path.read_bytes().removeprefix(codecs.BOM_UTF8).replace(b"\r\n", b"\n")
-        if hashlib.sha256(normalized).hexdigest() == expected:
+        text = path.read_bytes() if content is None else content
+        if hashlib.sha256(text.removeprefix(codecs.BOM_UTF8).replace(b"\r\n", b"\n")).hexdigest() == expected:
             return expected
     raise InputError(
         f"{path} is damaged, incomplete or edited: its sha256 is {actual[:12]}..., expected {expected[:12]}...; {hint}"

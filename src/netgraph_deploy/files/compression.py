@@ -59,7 +59,7 @@ def decompress_stream(stream: io.BufferedReader, name: str) -> io.BufferedReader
 
 
 @contextmanager
-def open_decompressed(path: Path) -> Iterator[io.BufferedReader]:
-    """Open a plain or gzipped file."""
-    with require_file(path).open("rb") as stream:
+def open_decompressed(path: Path, content: bytes | None = None) -> Iterator[io.BufferedReader]:
+    """Open a plain or gzipped file. `content` is the file, if it has been read."""
+    with require_file(path).open("rb") if content is None else io.BufferedReader(io.BytesIO(content)) as stream:
         yield decompress_stream(stream, str(path))

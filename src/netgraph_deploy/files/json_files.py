@@ -76,9 +76,9 @@ def read_json(path: Path) -> dict[str, Any]:
         return parse_object(data)
 
 
-def read_json_lines(path: Path) -> Iterator[tuple[str, dict[str, Any]]]:
-    """Each line's location, for error messages, and its object."""
-    with open_decompressed(path) as stream:
+def read_json_lines(path: Path, content: bytes | None = None) -> Iterator[tuple[str, dict[str, Any]]]:
+    """Each line's location, for error messages, and its object. `content` is the file, if it has been read."""
+    with open_decompressed(path, content) as stream:
         for line_number, line in iterate_lines(stream, str(path)):
             location = f"{path}, line {line_number}"
             with add_error_context(location):

@@ -2,8 +2,8 @@
 
 import logging
 import math
-import threading
 
+from netgraph_deploy.runtime.locks import InterruptSafeLock
 from netgraph_deploy.schema.batches import StateBatch
 from netgraph_deploy.schema.coverage import BatchCoverage, CoverageCounts, CoverageSummary
 from netgraph_deploy.schema.families import Family
@@ -26,7 +26,7 @@ class CoverageMonitor:
         self._counts = CoverageCounts()
         self._unchecked_count = MISMATCH_CHECK_STATES
         self._next_check: float = DRIFT_CHECK_INTERVAL
-        self._lock = threading.Lock()
+        self._lock = InterruptSafeLock()
 
     def add(self, batch: StateBatch, coverage: BatchCoverage) -> None:
         with self._lock:

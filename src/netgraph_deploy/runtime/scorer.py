@@ -1,7 +1,6 @@
 """Runs batches of any size on a backend, through one cache."""
 
 import logging
-import threading
 from collections.abc import Callable, Sequence
 from typing import TypedDict
 
@@ -11,6 +10,7 @@ from netgraph_deploy.bundle.model_file import ModelFile
 from netgraph_deploy.errors import InputError, NonFiniteError, StateError
 from netgraph_deploy.runtime.backends.cpu.backend import CpuBackend
 from netgraph_deploy.runtime.backends.interface import Backend, BatchRangeError, BatchResult, concatenate_results
+from netgraph_deploy.runtime.locks import InterruptSafeLock
 from netgraph_deploy.schema.batches import StateBatch, split_batches
 from netgraph_deploy.schema.features import TYPE_IDS, NodeType
 from netgraph_deploy.schema.limits import MAX_CACHE_ENTRIES
@@ -52,25 +52,27 @@ class Scorer:
         self.backend = backend
         self.cache = backend.create_cache(entry_count) if entry_count else None
         self._requires_one_root = backend.info.architecture.value_token == "root"
-        # Read now, because the file may be replaced before a state first needs the fallback.
+        # Retained, because the file may be replaced before a state first needs the fallback.
         self._fallback_model = model.read_bytes() if backend.capabilities.has_range_limits else b""
         self._fallback: CpuBackend | None = None
-        self._lock = threading.Lock()
+        self._lock = InterruptSafeLock()
         self._state_count = self._computed_states = self._typed_count = self._computed_subtrees = 0
 
     def score(self, batch: StateBatch) -> BatchResult:
         """Nodes that `batch.read` excludes score -inf."""
-        if self._requires_one_root and len(batch):
+        state_count = len(batch)
+        if self._requires_one_root and state_count:
             _require_one_root(batch)
-        if len(batch) == 1:
+        if state_count == 1:
             result = self._run(batch)
         else:
             limits = self.backend.capabilities
             parts = split_batches(batch, limits.max_batch_states, limits.max_padded_size)
             result = concatenate_results(batch, [self._run(part) for part in parts])
-        with self._lock:
-            self._state_count += len(batch)
-            self._typed_count += len(batch.indices) - sum(result.coverage.leaf_counts.tolist())
+        typed_count = len(batch.indices) - sum(result.coverage.leaf_counts.tolist())
+        with self._lock:  # no call inside, so an interrupt updates all of the counts or none
+            self._state_count += state_count
+            self._typed_count += typed_count
             self._computed_states += result.computed_states
             self._computed_subtrees += result.computed_subtrees
         return result

@@ -47,6 +47,10 @@ def create_arena_shrink_options() -> ort.RunOptions:
 def create_cpu_session(model: Path | bytes, threads: int) -> ort.InferenceSession:
     source = str(model) if isinstance(model, Path) else model
     try:
-        return ort.InferenceSession(source, create_session_options(threads), providers=["CPUExecutionProvider"])
+        session = ort.InferenceSession(source, create_session_options(threads), providers=["CPUExecutionProvider"])
     except Exception as error:  # ONNX Runtime's errors share no base class
         raise InputError(f"ONNX Runtime cannot load the model ({error}); copy or export it again") from error
+    # The Python wrapper would retain the serialized model, only to load it again on another provider.
+    session.disable_fallback()
+    session._model_bytes = None
+    return session

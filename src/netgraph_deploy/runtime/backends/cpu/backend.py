@@ -56,17 +56,15 @@ class CpuBackend:
         return HostCache(self.info, entry_count)
 
     def run(self, batch: StateBatch, cache: HostCache | None) -> BatchResult:
-        feed, rings = batch.to_feed(), cache.rings if cache else []
+        rings, open_feeds = (cache.rings, cache.open_feeds) if cache else ([], {})
+        feed_id = id(feed := batch.to_feed())
         is_large = len(batch.indices) + len(batch.edge_child) > CPU_BATCH_MAX_PADDED_SIZE
-        windows = []
         try:
             for ring in rings:
-                windows.append(ring.acquire_read_window(feed))
-                feed.update(ring.rows_input)
+                ring.acquire_read_window(feed)
             outputs = self._session.run(self._outputs, feed, create_arena_shrink_options() if is_large else None)
         finally:
-            for ring, window in zip(rings, windows, strict=False):
-                ring.release_read_window(window)
+            open_feeds.pop(feed_id, None)  # one call to C, which an interrupt cannot skip
         priority, target, use, value, value_x, checksum, node_rows, label_rows, *new_entries = outputs
         if not math.isfinite(checksum):
             raise NonFiniteError
@@ -86,4 +84,4 @@ class CpuBackend:
 
 def open_backend(bundle: Bundle, config: BackendConfig) -> CpuBackend:
     with add_error_context(bundle.model.path):
-        return CpuBackend(bundle.model.info, bundle.model.path, config.threads or 1)
+        return CpuBackend(bundle.model.info, bundle.model.read_bytes(), config.threads or 1)
