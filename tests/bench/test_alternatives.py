@@ -9,7 +9,7 @@ import pytest
 import torch
 from torch.utils._pytree import tree_leaves, tree_map, tree_structure, tree_unflatten
 
-from netgraph_deploy.benchmarks.timing import BenchmarkCase, time_interleaved
+from netgraph_deploy.benchmarks.timer import BenchmarkCase, time_interleaved
 from netgraph_deploy.benchmarks.workloads import call_evaluate, create_batches
 from netgraph_deploy.release.sample import SAMPLE_GOLDENS
 from netgraph_deploy.runtime.sessions import create_cpu_session

@@ -10,7 +10,7 @@ import pytest
 
 from netgraph_deploy import Evaluator
 from netgraph_deploy.benchmarks.subprocesses import time_java
-from netgraph_deploy.benchmarks.timing import BenchmarkCase, sample_calls, time_interleaved
+from netgraph_deploy.benchmarks.timer import BenchmarkCase, sample_calls, time_interleaved
 from netgraph_deploy.benchmarks.workloads import CALLS, SEARCH_TRACE, call_as_search, call_evaluate, create_batches
 from netgraph_deploy.goldens.reference import Reference
 from netgraph_deploy.schema.packing import parse_packed

@@ -1,7 +1,7 @@
 """A card as Markdown, for a model page."""
 
 from netgraph_deploy.benchmarks.records import Card, Row, select_rows
-from netgraph_deploy.benchmarks.timing import Timing
+from netgraph_deploy.benchmarks.timer import Timing
 from netgraph_deploy.files.markdown import escape_markdown, format_table
 from netgraph_deploy.goldens.report import format_executor, format_status
 from netgraph_deploy.schema.metadata import UNTRAINED_NOTICE

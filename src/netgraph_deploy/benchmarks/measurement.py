@@ -7,7 +7,7 @@ from functools import partial
 from netgraph_deploy.api.evaluator import Evaluator
 from netgraph_deploy.benchmarks.records import HitRates, Row
 from netgraph_deploy.benchmarks.schedule import RowSpec
-from netgraph_deploy.benchmarks.timing import BenchmarkCase, sample_calls, summarize_samples, time_interleaved
+from netgraph_deploy.benchmarks.timer import BenchmarkCase, sample_calls, summarize_samples, time_interleaved
 from netgraph_deploy.benchmarks.workloads import CALLS, Batch, EvaluatesStates, call_evaluate
 from netgraph_deploy.runtime.scorer import CacheStatistics
 

@@ -3,8 +3,8 @@
 from typing import TypedDict
 
 from netgraph_deploy.benchmarks.footprint import Footprint
-from netgraph_deploy.benchmarks.selfplay import GameWorkload
-from netgraph_deploy.benchmarks.timing import Timing
+from netgraph_deploy.benchmarks.game_workload import GameWorkload
+from netgraph_deploy.benchmarks.timer import Timing
 from netgraph_deploy.benchmarks.workloads import CallName
 from netgraph_deploy.goldens.parity import ParityReport
 

@@ -9,11 +9,11 @@ from pathlib import Path
 from netgraph_deploy.api.checking import check
 from netgraph_deploy.api.evaluator import Evaluator
 from netgraph_deploy.benchmarks.baseline import create_baseline
+from netgraph_deploy.benchmarks.game_workload import read_game_workload
 from netgraph_deploy.benchmarks.measurement import measure_row
 from netgraph_deploy.benchmarks.records import Card, Machine, WorkloadSummary
 from netgraph_deploy.benchmarks.repeats import compute_repeated_share
 from netgraph_deploy.benchmarks.schedule import schedule_rows
-from netgraph_deploy.benchmarks.selfplay import read_game_workload
 from netgraph_deploy.benchmarks.subprocesses import measure_footprint, time_java
 from netgraph_deploy.benchmarks.workloads import GOLDENS, Position, create_batches, read_positions
 from netgraph_deploy.bundle.reading import GOLDENS_FILE

@@ -11,7 +11,7 @@ from typing import Any, cast
 
 from netgraph_deploy.benchmarks.footprint import Footprint
 from netgraph_deploy.benchmarks.records import JavaResult
-from netgraph_deploy.benchmarks.timing import summarize_samples
+from netgraph_deploy.benchmarks.timer import summarize_samples
 from netgraph_deploy.benchmarks.workloads import Position
 from netgraph_deploy.errors import SetupError
 from netgraph_deploy.goldens.records import write_goldens

@@ -16,7 +16,7 @@ if TYPE_CHECKING:
 
 def _print_profiles(settings: "CardSettings") -> None:
     from netgraph_deploy.api.locating import find_bundle
-    from netgraph_deploy.benchmarks.profiling import format_profile, profile_calls
+    from netgraph_deploy.benchmarks.profiler import format_profile, profile_calls
     from netgraph_deploy.benchmarks.workloads import read_positions
 
     if settings.config.backend != "cpu":

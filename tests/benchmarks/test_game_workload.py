@@ -1,7 +1,7 @@
 import pytest
 
 from netgraph_deploy import InputError
-from netgraph_deploy.benchmarks.selfplay import read_game_workload
+from netgraph_deploy.benchmarks.game_workload import read_game_workload
 from tests.support import GAMES, write_records
 
 

@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from netgraph_deploy.benchmarks.timing import BenchmarkCase, sample_calls, summarize_samples, time_interleaved
+from netgraph_deploy.benchmarks.timer import BenchmarkCase, sample_calls, summarize_samples, time_interleaved
 
 
 def test_cases_alternate_and_each_batch_is_timed_once():

@@ -1,6 +1,6 @@
 import re
 
-from netgraph_deploy.benchmarks.profiling import Cost, Event, EventArguments, summarize_events
+from netgraph_deploy.benchmarks.profiler import Cost, Event, EventArguments, summarize_events
 from netgraph_deploy.cli.main import main
 
 
