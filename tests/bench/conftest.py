@@ -4,10 +4,11 @@ import pytest
 import torch
 
 from netgraph_deploy import export_bundle
-from netgraph_deploy.benchmarks.workloads import PLAYED_TRACE, SEARCH_TRACE, read_positions
+from netgraph_deploy.benchmarks.traces import PLAYED_TRACE, SEARCH_TRACE, SELF_PLAY_TRACE, read_positions, read_workload
 from netgraph_deploy.goldens.reference import Reference
 from netgraph_deploy.release.sample import SAMPLE_GOLDENS
 from netgraph_deploy.release.source import find_source
+from netgraph_deploy.schema.families import ENTITY
 from tests.support import GAMES
 
 NOTES = []
@@ -29,6 +30,7 @@ def workloads():
         "goldens": read_positions(SAMPLE_GOLDENS),
         "search": read_positions(SEARCH_TRACE),
         "played": read_positions(PLAYED_TRACE),
+        "self-play": read_workload("self-play", SELF_PLAY_TRACE, ENTITY).positions,
         "games": games,
         "large states": [
             position for position in games if len(position.state["indices"]) >= sizes[len(sizes) * 3 // 4]

@@ -9,8 +9,9 @@ import pytest
 import torch
 from torch.utils._pytree import tree_leaves, tree_map, tree_structure, tree_unflatten
 
+from netgraph_deploy.benchmarks.calls import call_evaluate
 from netgraph_deploy.benchmarks.timer import BenchmarkCase, time_interleaved
-from netgraph_deploy.benchmarks.workloads import call_evaluate, create_batches
+from netgraph_deploy.benchmarks.traces import create_batches
 from netgraph_deploy.release.sample import SAMPLE_GOLDENS
 from netgraph_deploy.runtime.sessions import create_cpu_session
 from netgraph_deploy.schema.packing import pack_states
@@ -89,10 +90,10 @@ def test_alternative(reference, workloads, note, tmp_path, name):
         np.array(values) - [line["expected"]["value_x"] for line in read_records(SAMPLE_GOLDENS)][: len(values)]
     )
 
-    def evaluate_singly(batch):
+    def evaluate_unbatched(batch):
         return [call_evaluate(reference, [position]) for position in batch]
 
-    cases = {name: BenchmarkCase(partial(call_evaluate, net)), "eager": BenchmarkCase(evaluate_singly)}
+    cases = {name: BenchmarkCase(partial(call_evaluate, net)), "eager": BenchmarkCase(evaluate_unbatched)}
     samples = time_interleaved(cases, batches)
     mean_ms, eager_ms = np.mean(samples[name]), np.mean(samples["eager"])
     status = "correct" if error.max() < 1e-4 else "INCORRECT"

@@ -7,12 +7,15 @@ from dataclasses import replace
 from functools import partial
 
 import pytest
+import torch
 
 from netgraph_deploy import Evaluator
+from netgraph_deploy.benchmarks.calls import CALLS, call_evaluate
 from netgraph_deploy.benchmarks.subprocesses import time_java
 from netgraph_deploy.benchmarks.timer import BenchmarkCase, sample_calls, time_interleaved
-from netgraph_deploy.benchmarks.workloads import CALLS, SEARCH_TRACE, call_as_search, call_evaluate, create_batches
+from netgraph_deploy.benchmarks.traces import PLAYED_TRACE, SEARCH_TRACE, SELF_PLAY_TRACE, create_batches, read_workload
 from netgraph_deploy.goldens.reference import Reference
+from netgraph_deploy.release.source import find_source
 from netgraph_deploy.schema.packing import parse_packed
 from tests.support import ROOT, load_case
 
@@ -81,6 +84,14 @@ def test_magezero_ratio(get_bundle, workloads, note):
         note_ratios(note, {case: net}, "decide and value", Reference(load_case(case)), batches)
 
 
+@pytest.mark.parametrize(("call", "size"), [("value", 1), ("decide", 1), ("evaluate", 1), ("evaluate", 8)])
+def test_entity_ratio(get_bundle, workloads, note, call, size):
+    torch.set_num_threads(1)
+    reference = Reference(find_source("sample-entity").read())
+    with Evaluator(get_bundle("sample-entity")) as fp32, Evaluator(get_bundle("sample-entity", "int8")) as int8:
+        note_ratios(note, {"fp32": fp32, "int8": int8}, call, reference, create_batches(workloads["self-play"], size))
+
+
 @pytest.mark.parametrize("call", ["evaluate_packed", "evaluate"])
 def test_host_work(benchmark, bundles, workloads, note, monkeypatch, call):
     """Everything around a backend that takes the whole batch, and returns a prepared result at once."""
@@ -96,14 +107,22 @@ def test_host_work(benchmark, bundles, workloads, note, monkeypatch, call):
     note(f"{1e6 * benchmark.stats['mean'] / len(batch):.2f} microseconds per state")
 
 
-@pytest.mark.parametrize("workload", ["search", "played"])
-def test_java_against_python(bundles, workloads, note, workload):
-    batches, ratios = create_batches(workloads[workload], 1), []
-    with Evaluator(bundles / "fp32") as net:
+@pytest.mark.parametrize(
+    ("source", "trace", "call"),
+    [
+        pytest.param("sample", SEARCH_TRACE, "decide and value", id="search"),
+        pytest.param("sample", PLAYED_TRACE, "decide and value", id="played"),
+        pytest.param("sample-entity", SELF_PLAY_TRACE, "value", id="self-play"),
+    ],
+)
+def test_java_against_python(get_bundle, note, source, trace, call):
+    with Evaluator(get_bundle(source)) as net:
+        workload = read_workload(trace.name, trace, net.info.architecture.get_family())
+        batches, ratios = create_batches(workload.positions, 1), []
         for _ in range(2 * ROUND_COUNT - 1):
-            java = time_java(JAVA, bundles / "fp32", workload, workloads[workload])
+            java = time_java(JAVA, get_bundle(source), workload, call)
             net.reset()
-            samples = time_interleaved({"python": BenchmarkCase(partial(call_as_search, net))}, batches)
+            samples = time_interleaved({"python": BenchmarkCase(partial(CALLS[call], net))}, batches)
             ratios.append(java["timing"]["mean_ms"] / statistics.fmean(samples["python"]))
     note(f"{format_ratios(ratios, 2)} Python's mean time, {java['runtime']}")
     assert java["timing"]["calls"] == len(batches)

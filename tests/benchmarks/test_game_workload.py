@@ -16,6 +16,6 @@ def test_calls_per_game_sum_both_players_visits(tmp_path, copy_count):
     assert workload == {"games": 2 * copy_count, "decisions_per_game": 2, "calls_per_game": 300}
 
 
-def test_states_are_refused_as_games():
+def test_states_are_rejected_as_games():
     with pytest.raises(InputError, match="line 1: a self-play game must have `records`"):
         read_game_workload(GAMES)

@@ -5,8 +5,9 @@ import pytest
 
 from netgraph_deploy.benchmarks.measurement import measure_row
 from netgraph_deploy.benchmarks.schedule import RowSpec, schedule_rows
-from netgraph_deploy.benchmarks.workloads import create_batches, read_positions
+from netgraph_deploy.benchmarks.traces import PACKAGED_TRACES, create_batches, read_positions, read_workload
 from netgraph_deploy.release.sample import SAMPLE_GOLDENS
+from netgraph_deploy.schema.families import FAMILIES
 
 
 @pytest.mark.parametrize(("on_gpu", "call", "round_count"), [(False, "evaluate", 2), (True, "evaluate_packed", 6)])
@@ -22,10 +23,12 @@ def test_every_round_starts_from_an_empty_cache(net, on_gpu, call, round_count):
     assert row["ratio_to_pytorch"] == row["reference"]["mean_ms"] / row["timing"]["mean_ms"]
 
 
-def test_gpu_schedule_covers_batches_caches_and_layouts():
-    specs = {spec[:4]: spec.reference_calls for spec in schedule_rows(["search", "played"], on_gpu=True)}
+@pytest.mark.parametrize("family", FAMILIES)
+def test_gpu_schedule_has_the_reference_at_every_batch_size(family):
+    traces = [read_workload(name, path, FAMILIES[family], 8) for name, path in PACKAGED_TRACES[family].items()]
+    specs = list(schedule_rows(traces, on_gpu=True))
+    assert all(spec.reference_calls for spec in specs)
     for cache in (True, False):
         for call in ("evaluate", "evaluate_packed"):
-            sampled_sizes = [2**power for power in range(10) if specs["search", cache, call, 2**power]]
-            assert sampled_sizes == [1, 32, 256]
-    assert specs["played", True, "decide and value", 1]
+            sizes = [spec.batch_size for spec in specs if spec[:3] == (traces[0].name, cache, call)]
+            assert sizes == [1, 8, 32, 128, 512] + [None] * (cache and family == "entity")

@@ -1,5 +1,7 @@
 import re
 
+import pytest
+
 from netgraph_deploy.benchmarks.profiler import Cost, Event, EventArguments, summarize_events
 from netgraph_deploy.cli.main import main
 
@@ -30,6 +32,10 @@ def test_profile_needs_no_output_directory(small_bundle, capsys):
     assert 0 < cached < uncached  # operators per call
 
 
-def test_bench_requires_output_or_profile(capsys):
-    assert main(["bench", "bundle"]) == 2
-    assert "-o DIRECTORY" in capsys.readouterr().err
+@pytest.mark.parametrize(
+    ("flags", "message"),
+    [([], "-o DIRECTORY"), (["--profile", "--clients", "2"], "require --against"), (["--against", ""], "is invalid")],
+)
+def test_bench_rejects_incomplete_flags(capsys, flags, message):
+    assert main(["bench", "bundle", *flags]) == 2
+    assert message in capsys.readouterr().err

@@ -23,7 +23,7 @@ def test_sample_is_unbiased_on_a_periodic_trace():
 
 
 def test_summary_uses_the_mean():
-    timing = summarize_samples([2.0, 30.0, 4.0, 4.0], batch_size=2)
+    timing = summarize_samples([2.0, 30.0, 4.0, 4.0], states_per_call=2)
     assert (timing["mean_ms"], timing["states_per_second"], timing["share_under_20_ms"]) == (10, 200, 0.75)
 
 

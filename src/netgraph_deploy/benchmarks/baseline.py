@@ -2,7 +2,7 @@
 
 from typing import NamedTuple
 
-from netgraph_deploy.benchmarks.workloads import EvaluatesStates
+from netgraph_deploy.benchmarks.calls import EvaluatesStates
 from netgraph_deploy.errors import SetupError
 from netgraph_deploy.release.release import Release
 from netgraph_deploy.release.sample import SAMPLE, generate_weights

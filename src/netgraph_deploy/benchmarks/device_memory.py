@@ -1,11 +1,13 @@
 """An evaluator's peak device memory, without the CUDA context."""
 
 import gc
+import sys
 from collections.abc import Sequence
 
 from netgraph_deploy.api.evaluator import Evaluator
+from netgraph_deploy.benchmarks.calls import call_evaluate
 from netgraph_deploy.benchmarks.schedule import MAX_GPU_BATCH
-from netgraph_deploy.benchmarks.workloads import Batch, Position, call_evaluate, interleave_trees
+from netgraph_deploy.benchmarks.traces import Batch, Position, interleave_trees
 from netgraph_deploy.runtime.backends.config import BackendConfig
 
 
@@ -13,7 +15,7 @@ def measure_peak_device_bytes(net: Evaluator, config: BackendConfig, positions: 
     """Runs a card's largest batch from an empty cache, and closes `net`, which must be the process's only GPU user."""
     net.reset()
     call_evaluate(net, Batch(interleave_trees(positions)[:MAX_GPU_BATCH]))
-    if config.backend in ("torch", "triton"):
+    if "torch" in sys.modules:  # only a backend that allocates through it imports it
         import torch
 
         net.close()

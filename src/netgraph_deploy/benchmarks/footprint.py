@@ -29,8 +29,9 @@ def _measure_in_process(model: str, trace: str, **settings: Any) -> Footprint:
 
     import psutil
 
+    from netgraph_deploy.benchmarks.calls import call_as_search
     from netgraph_deploy.benchmarks.device_memory import measure_peak_device_bytes
-    from netgraph_deploy.benchmarks.workloads import call_as_search, create_batches, read_positions
+    from netgraph_deploy.benchmarks.traces import create_batches, read_positions
     from netgraph_deploy.runtime.backends.config import BackendConfig
 
     loaded_bytes, positions = psutil.Process().memory_info().rss, read_positions(Path(trace))

@@ -5,10 +5,11 @@ from collections.abc import Sequence
 from functools import partial
 
 from netgraph_deploy.api.evaluator import Evaluator
+from netgraph_deploy.benchmarks.calls import CALLS, EvaluatesStates, call_evaluate
 from netgraph_deploy.benchmarks.records import HitRates, Row
 from netgraph_deploy.benchmarks.schedule import RowSpec
 from netgraph_deploy.benchmarks.timer import BenchmarkCase, sample_calls, summarize_samples, time_interleaved
-from netgraph_deploy.benchmarks.workloads import CALLS, Batch, EvaluatesStates, call_evaluate
+from netgraph_deploy.benchmarks.traces import Batch
 from netgraph_deploy.runtime.scorer import CacheStatistics
 
 # A trace contains few large batches, so it is repeated until a row has this many calls.
@@ -35,10 +36,8 @@ def _warm_up(case: BenchmarkCase, batches: Sequence[Batch], *, on_gpu: bool) -> 
         case.call(batch)
 
 
-def measure_row(
-    spec: RowSpec, net: Evaluator, batches: Sequence[Batch], reference: EvaluatesStates | None, *, is_warm: bool = False
-) -> Row:
-    """`is_warm`: `net` has run these batches before. Its cache is emptied in any case."""
+def measure_row(spec: RowSpec, net: Evaluator, batches: Sequence[Batch], reference: EvaluatesStates | None) -> Row:
+    """Each round starts from an empty cache."""
     on_gpu = net.capabilities.on_gpu
     round_count = math.ceil((_MIN_GPU_CALLS if on_gpu else _MIN_CPU_CALLS) / len(batches))
     if spec.call == "evaluate_packed":
@@ -50,9 +49,8 @@ def measure_row(
         sample = sample_calls(round_count * len(batches), spec.reference_calls)
         cases["reference"] = BenchmarkCase(partial(call_evaluate, reference), {call % len(batches) for call in sample})
     net.reset()
-    for name, case in cases.items():
-        if name == "reference" or not is_warm:
-            _warm_up(case, batches, on_gpu=on_gpu)
+    for case in cases.values():
+        _warm_up(case, batches, on_gpu=on_gpu)
 
     samples: dict[str, list[float]] = {name: [] for name in cases}
     statistics = net.get_cache_statistics()
@@ -63,7 +61,8 @@ def measure_row(
             cases["reference"] = cases["reference"]._replace(sample=round_sample)
         for name, times in time_interleaved(cases, batches).items():
             samples[name] += times
-    timings = {name: summarize_samples(times, spec.batch_size) for name, times in samples.items()}
+    states_per_call = sum(map(len, batches)) / len(batches)
+    timings = {name: summarize_samples(times, states_per_call) for name, times in samples.items()}
     return Row(
         workload=spec.workload,
         cache=spec.cache,

@@ -13,7 +13,7 @@ from pathlib import Path
 import msgspec
 import onnxruntime as ort
 
-from netgraph_deploy.benchmarks.workloads import Position
+from netgraph_deploy.benchmarks.traces import Position
 from netgraph_deploy.bundle.model_file import ModelFile
 from netgraph_deploy.errors import InputError
 from netgraph_deploy.files.terminal import format_terminal_table
@@ -88,7 +88,10 @@ def summarize_events(events: Iterable[Event]) -> Profile:
             duration = event.dur
             while operator in _CONTROL_FLOW and graph_runs and graph_runs[-1].ts >= event.ts:
                 duration -= graph_runs.pop().dur
-            for cost in (profile.by_operator[operator], *(profile.by_scope[x] for x in _get_scopes(event.name))):
+            for cost in (
+                profile.by_operator[operator],
+                *(profile.by_scope[scope] for scope in _get_scopes(event.name)),
+            ):
                 cost.microseconds += duration
                 cost.operator_count += 1
     return profile
@@ -138,7 +141,10 @@ def format_profile(title: str, profile: Profile) -> str:
         ]
         return format_terminal_table((heading, "ms per call", "share", "operators per call"), rows)
 
-    scopes = [("  " * x.count("/") + x.rpartition("/")[2], profile.by_scope[x]) for x in sorted(profile.by_scope)]
+    scopes = [
+        ("  " * scope.count("/") + scope.rpartition("/")[2], profile.by_scope[scope])
+        for scope in sorted(profile.by_scope)
+    ]
     operators = sorted(profile.by_operator.items(), key=lambda item: -item[1].microseconds)
     if others := operators[_LISTED_OPERATORS:]:
         operators[_LISTED_OPERATORS:] = [(f"{len(others)} others", _sum_costs([cost for _, cost in others]))]

@@ -3,44 +3,44 @@
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
-from netgraph_deploy.benchmarks.workloads import GOLDENS, CallName
+from netgraph_deploy.benchmarks.calls import CallName
+from netgraph_deploy.benchmarks.traces import GOLDENS, Workload
 
 MAX_GPU_BATCH = 512
-_CPU_BATCH_SIZES = (1, 2, 4, 8, 16, 32, 64, 128, 256)
-# Traces after the first have fewer rows, which keeps a card to about a minute.
+# The reference's calls per row, by batch size. It is slower than a bundle, so it runs a sample of the calls.
+_CPU_REFERENCE_CALLS = {1: 256, 2: 0, 4: 0, 8: 32, 16: 0, 32: 4, 64: 0, 128: 0, 256: 1}
+_GPU_REFERENCE_CALLS = {1: 64, 8: 16, 32: 8, 128: 8, MAX_GPU_BATCH: 4}
 _FURTHER_TRACE_BATCH_SIZES = (1, 8, 32, 256, MAX_GPU_BATCH)
-# The reference's calls per row, by batch size. It costs 10 to 30 ms per state on a CPU, and 8 ms per call on a GPU.
-_CPU_REFERENCE_CALLS = {1: 64, 32: 4, 256: 1}
-_GPU_REFERENCE_CALLS = {1: 32, 32: 8, 256: 4}
-_HEADLINE_SAMPLE_FACTOR = 4
+_MINOR_ROW_SAMPLE_DIVISOR = 4
 
 
 class RowSpec(NamedTuple):
     workload: str
     cache: bool
     call: CallName
-    batch_size: int
+    batch_size: int | None
+    """None is the trace's recorded requests."""
     reference_calls: int
 
-    @property
-    def inputs(self) -> tuple[str, bool, int]:
-        """Rows for which this is equal run the same batches on the same evaluator."""
-        return self.workload, self.cache, self.batch_size
 
-
-def schedule_rows(traces: Sequence[str], *, on_gpu: bool) -> Iterator[RowSpec]:
+def schedule_rows(traces: Sequence[Workload], *, on_gpu: bool) -> Iterator[RowSpec]:
     sample_sizes = _GPU_REFERENCE_CALLS if on_gpu else _CPU_REFERENCE_CALLS
+    evaluate_calls: tuple[CallName, ...] = ("evaluate", "evaluate_packed") if on_gpu else ("evaluate",)
+    full_sample, minor_sample = sample_sizes[1], sample_sizes[1] // _MINOR_ROW_SAMPLE_DIVISOR
     for trace in traces:
-        yield RowSpec(trace, True, "decide and value", 1, _HEADLINE_SAMPLE_FACTOR * sample_sizes[1])
-    yield RowSpec(traces[0], True, "value", 1, sample_sizes[1])
-    yield RowSpec(GOLDENS, False, "decide", 1, _HEADLINE_SAMPLE_FACTOR * sample_sizes[1])
-    yield RowSpec(GOLDENS, False, "value", 1, sample_sizes[1])
+        is_first = trace is traces[0]
+        for batch_size, sample_size in sample_sizes.items():
+            if is_first or batch_size in _FURTHER_TRACE_BATCH_SIZES:
+                yield from (RowSpec(trace.name, True, call, batch_size, sample_size) for call in evaluate_calls)
+        if trace.has_requests:
+            yield from (RowSpec(trace.name, True, call, None, full_sample) for call in evaluate_calls)
+        yield RowSpec(trace.name, True, "decide and value" if trace.has_decisions else "decide", 1, full_sample)
+        if is_first:
+            yield RowSpec(trace.name, True, "value", 1, minor_sample)
 
-    calls: tuple[CallName, ...] = ("evaluate", "evaluate_packed") if on_gpu else ("evaluate",)
     # The goldens are too few for a GPU's largest batch.
-    uncached_workload = traces[0] if on_gpu else GOLDENS
-    for workload, cache in (*((trace, True) for trace in traces), (uncached_workload, False)):
-        for batch_size in (*_CPU_BATCH_SIZES, MAX_GPU_BATCH) if on_gpu else _CPU_BATCH_SIZES:
-            if workload not in traces[1:] or batch_size in _FURTHER_TRACE_BATCH_SIZES:
-                for call in calls:
-                    yield RowSpec(workload, cache, call, batch_size, sample_sizes.get(batch_size, 0))
+    uncached_workload = traces[0].name if on_gpu else GOLDENS
+    for batch_size, sample_size in sample_sizes.items():
+        yield from (RowSpec(uncached_workload, False, call, batch_size, sample_size) for call in evaluate_calls)
+    yield RowSpec(GOLDENS, False, "decide", 1, minor_sample)
+    yield RowSpec(GOLDENS, False, "value", 1, minor_sample)

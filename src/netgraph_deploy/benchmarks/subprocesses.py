@@ -5,14 +5,15 @@ import subprocess
 import sys
 import tempfile
 from collections.abc import Sequence
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from pathlib import Path
 from typing import Any, cast
 
+from netgraph_deploy.benchmarks.calls import CallName
 from netgraph_deploy.benchmarks.footprint import Footprint
 from netgraph_deploy.benchmarks.records import JavaResult
 from netgraph_deploy.benchmarks.timer import summarize_samples
-from netgraph_deploy.benchmarks.workloads import Position
+from netgraph_deploy.benchmarks.traces import Position, Workload
 from netgraph_deploy.errors import SetupError
 from netgraph_deploy.goldens.records import write_goldens
 from netgraph_deploy.runtime.backends.config import BackendConfig
@@ -31,7 +32,11 @@ def _run_for_json(purpose: str, command: Sequence[str]) -> Any:
 def _write_trace(directory: str, positions: Sequence[Position]) -> str:
     """As JSON lines, since the user's trace may be HDF5 or a pipe."""
     path = Path(directory) / "trace.jsonl.gz"
-    write_goldens(path, (vars(x) | {"state": {key: x.state[key].tolist() for key in x.state}} for x in positions))
+    records = (
+        vars(position) | {"state": {name: array.tolist() for name, array in position.state.items()}}
+        for position in positions
+    )
+    write_goldens(path, records)
     return str(path)
 
 
@@ -42,9 +47,13 @@ def measure_footprint(model: Path, config: BackendConfig, positions: Sequence[Po
         return cast(Footprint, _run_for_json("Measuring memory", command))
 
 
-def time_java(class_path: str, model: Path, workload: str, positions: Sequence[Position]) -> JavaResult:
-    """The Java library on a trace, called as a search calls it."""
+def time_java(class_path: str, model: Path, workload: Workload, call: CallName) -> JavaResult:
+    """The Java library's `decide` or `value` on a trace, or both as a search calls them."""
+    positions = workload.positions
+    if call != "decide and value":
+        positions = [replace(position, searcher_decides=call == "decide") for position in positions]
     with tempfile.TemporaryDirectory(prefix="netgraph-bench-") as directory:
         arguments = [str(model), _write_trace(directory, positions), str(len(positions))]
         result = _run_for_json("Timing Java", ["java", "-cp", class_path, "netgraph.deploy.tools.Bench", *arguments])
-    return JavaResult(workload=workload, runtime=result["runtime"], timing=summarize_samples(result["samples_ms"], 1))
+    timing = summarize_samples(result["samples_ms"], 1)
+    return JavaResult(workload=workload.name, call=call, runtime=result["runtime"], timing=timing)

@@ -7,14 +7,14 @@ from typing import NamedTuple, TypedDict
 
 import numpy as np
 
-from netgraph_deploy.benchmarks.workloads import Batch
+from netgraph_deploy.benchmarks.traces import Batch
 
 # Cases alternate, so that a noisy interval affects all of them. A block is long enough for a case's weights to
 # stay in the processor's caches.
 _STATES_PER_BLOCK = 64
 _MIN_SAMPLES_ABOVE_PERCENTILE = 5
 _MAX_STORED_SAMPLES = 2000
-UPSTREAM_CALL_MS = 20
+_UPSTREAM_CALL_MS = 20
 """DraftZero's model card gives this for one call on a laptop."""
 
 
@@ -45,7 +45,7 @@ def sample_calls(call_count: int, sample_size: int, seed: int = 0) -> set[int]:
 def time_interleaved(cases: Mapping[str, BenchmarkCase], batches: Sequence[Batch]) -> dict[str, list[float]]:
     """Each case's milliseconds per call."""
     samples: dict[str, list[float]] = {name: [] for name in cases}
-    block_size = max(1, _STATES_PER_BLOCK // len(batches[0]))
+    block_size = max(1, _STATES_PER_BLOCK * len(batches) // sum(map(len, batches)))
     for start in range(0, len(batches), block_size):
         for name, (call, sample) in cases.items():
             block = range(start, min(start + block_size, len(batches)))
@@ -60,7 +60,7 @@ def time_interleaved(cases: Mapping[str, BenchmarkCase], batches: Sequence[Batch
     return samples
 
 
-def summarize_samples(samples_ms: Sequence[float], batch_size: int) -> Timing:
+def summarize_samples(samples_ms: Sequence[float], states_per_call: float) -> Timing:
     times = np.array(samples_ms)
 
     def get_percentile(percent: int) -> float | None:
@@ -73,7 +73,7 @@ def summarize_samples(samples_ms: Sequence[float], batch_size: int) -> Timing:
         p50_ms=get_percentile(50),
         p90_ms=get_percentile(90),
         p99_ms=get_percentile(99),
-        states_per_second=float(1000 * batch_size / times.mean()),
-        share_under_20_ms=float((times < UPSTREAM_CALL_MS).mean()),
+        states_per_second=float(1000 * states_per_call / times.mean()),
+        share_under_20_ms=float((times < _UPSTREAM_CALL_MS).mean()),
         samples_ms=[float(f"{sample:.4g}") for sample in samples_ms[:_MAX_STORED_SAMPLES]],
     )

@@ -14,7 +14,10 @@ from netgraph_deploy.schema.scores import ScoreBatch
 
 DEFAULT_TIMEOUT_SECONDS = 120.0
 _MAX_ERROR_BODY_SIZE = 300
-_CONNECTION_TYPES = {"http": http.client.HTTPConnection, "https": http.client.HTTPSConnection}
+_CONNECTION_TYPES: dict[str, type[http.client.HTTPConnection]] = {
+    "http": http.client.HTTPConnection,
+    "https": http.client.HTTPSConnection,
+}
 
 
 class GraphClient:

@@ -54,4 +54,4 @@ def compute_node_hashes(batch: StateBatch, seed: int = 0) -> NDArray[np.int64]:
         if np.array_equal(hashes, previous_hashes):  # a fixed point, which graphs without cycles reach
             break
     own_hashes[is_typed] = hashes
-    return own_hashes.view(np.int64)
+    return _mix_words(own_hashes).view(np.int64)
