@@ -4,7 +4,7 @@ import pytest
 
 from netgraph_deploy import check
 from netgraph_deploy.goldens.report import format_report
-from tests.support import ARCHITECTURES, GOLDEN_FILES, MAGEZERO_CASES
+from tests.support import ARCHITECTURES, ENTITY_CASES, GOLDEN_FILES, MAGEZERO_CASES
 
 
 @pytest.mark.parametrize("precision", ["fp32", "fp16", "bf16"])
@@ -15,9 +15,20 @@ def test_the_sample_passes(get_bundle, gpu_backend, precision):
         assert report["passed"]
 
 
+@pytest.mark.parametrize("precision", ["fp32", "fp16", "bf16"])
+def test_the_entity_sample_passes(get_bundle, gpu_backend, precision):
+    report = check(get_bundle("sample-entity", precision), backend=gpu_backend, device="cuda")
+    print(format_report(report))
+    assert report["passed"]
+
+
 @pytest.mark.parametrize(
     ("case", "precision"),
-    [*((case, "fp32") for case in MAGEZERO_CASES + ARCHITECTURES), ("down-players-scaled", "fp16"), ("wide", "fp16")],
+    [
+        *((case, "fp32") for case in MAGEZERO_CASES + ENTITY_CASES + ARCHITECTURES),
+        ("down-players-scaled", "fp16"),
+        ("wide", "fp16"),
+    ],
 )
 def test_other_networks_pass(get_bundle, gpu_backend, case, precision):
     report = check(get_bundle(case, precision), backend=gpu_backend, device="cuda")

@@ -100,6 +100,7 @@ def test_the_network_subgraph_has_no_control_flow_or_data_dependent_shape(get_bu
         pytest.param("sample", "sample", 65536, marks=thorough),
         pytest.param("sample", "search", 150, marks=thorough),
         ("deep", None, 150),
+        ("entity-root-first", None, 150),
         *[
             pytest.param(x, None, 150, marks=() if x in ("hidden-registers", "up-down-root") else thorough)
             for x in MAGEZERO_CASES
@@ -141,6 +142,19 @@ def test_a_search_needs_few_captured_shapes_and_is_repeatable(small_model, small
     scorer.reset()
     assert first == run_search()
     assert shapes.fits_shape(shapes.MAX_REPLAYED_SHAPE, shapes.MAX_SHAPE)
+
+
+def test_after_a_warm_up_no_call_binds_a_replayed_shape(small_model, net, monkeypatch):
+    monkeypatch.setattr(OrtExecutor, "compiles_each_shape", True)
+    monkeypatch.setattr("netgraph_deploy.runtime.backends.partitioned.ort_cuda._RUNS_UNTIL_CAPTURED", 0)
+    scorer = Scorer(small_model, open_host_backend(small_model), cache=2000)
+    scorer.backend.warm_up(scorer.cache)
+    launchers = [binding.launch for binding in scorer.cache.rows.bindings.values()]
+    for size in (1, 2, 3, 9, 32):
+        assert_same_scores(evaluate_states(scorer, STATES[-size:]), net.evaluate(STATES[-size:]))
+        assert compute_values(scorer, STATES[:size]) == pytest.approx(net.values(STATES[:size]), abs=1e-4)
+    assert all(launchers)
+    assert [binding.launch for binding in scorer.cache.rows.bindings.values()] == launchers
 
 
 def test_threads_share_a_device(small_model, small_backend, net):

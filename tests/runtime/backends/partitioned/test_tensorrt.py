@@ -139,25 +139,45 @@ def test_a_timing_cache_is_saved_only_if_it_serializes(tmp_path):
         assert [file.read_bytes() for file in tmp_path.iterdir()] == [b"saved"]
 
 
-@requires_tensorrt
-@pytest.mark.parametrize("library_name", ["tensorrt_rtx", "tensorrt"])
-def test_the_executor_uses_only_names_that_the_library_has(library_name):
+def create_mocked_executor(library_name, cache_key, is_capturable=True):
+    """An executor, its device, its context and its runtime cache. The mocks have only the library's names."""
     import tensorrt_rtx
 
     trt, device = mock.Mock(wraps=tensorrt_rtx, __name__=library_name, __version__="1"), mock.Mock(stream=9)
-    for enum in (
-        "ExecutionContextAllocationStrategy",
-        "DynamicShapesKernelSpecializationStrategy",
-        "CudaGraphStrategy",
-    ):
+    for enum in ("ExecutionContextAllocationStrategy", "DynamicShapesKernelSpecializationStrategy"):
         setattr(trt, enum, getattr(tensorrt_rtx, enum))
     trt.Logger, trt.Runtime = tensorrt_rtx.Logger, lambda _: mock.Mock(deserialize_cuda_engine=lambda _: engine)
-    engine, context = (mock.Mock(spec_set=spec) for spec in (tensorrt_rtx.ICudaEngine, tensorrt_rtx.IExecutionContext))
+    engine, context, config, kernels = (
+        mock.Mock(spec_set=getattr(tensorrt_rtx, name))
+        for name in ("ICudaEngine", "IExecutionContext", "IRuntimeConfig", "IRuntimeCache")
+    )
     engine.device_memory_size_v2, engine.create_execution_context.return_value = 64, context
-    engine.create_runtime_config.return_value = mock.Mock(spec_set=tensorrt_rtx.IRuntimeConfig)
-    device.capture = lambda enqueue: enqueue
-    tensor = DeviceTensor(SimpleNamespace(address=1024), 256, (3,), np.dtype(np.int64))
+    engine.create_runtime_config.return_value, config.create_runtime_cache.return_value = config, kernels
+    context.is_stream_capturable.return_value, kernels.serialize.return_value = is_capturable, b"compiled"
+    device.capture.side_effect = lambda enqueue: enqueue
+    return executor.TensorRtExecutor(trt, b"", device, cache_key), device, context, kernels
 
-    executor.TensorRtExecutor(trt, b"", device).bind({"x": tensor}, {"y": tensor}, replay=True)()
+
+TENSOR = DeviceTensor(SimpleNamespace(address=1024), 256, (3,), np.dtype(np.int64))
+
+
+@requires_tensorrt
+@pytest.mark.parametrize(
+    ("library_name", "is_capturable"), [("tensorrt_rtx", True), ("tensorrt_rtx", False), ("tensorrt", True)]
+)
+def test_the_executor_captures_only_a_capturable_context(library_name, is_capturable):
+    instance, device, context, _ = create_mocked_executor(library_name, "captures", is_capturable)
+    launch = instance.bind({"x": TENSOR}, {"y": TENSOR}, replay=True)
+    context.execute_async_v3.reset_mock()
+    launch()
     assert context.set_tensor_address.call_args_list == [mock.call("x", 1280), mock.call("y", 1280)]
     context.execute_async_v3.assert_called_once_with(9)
+    assert (device.capture.called, instance.compiles_each_shape) == (is_capturable, library_name == "tensorrt_rtx")
+
+
+@requires_tensorrt
+def test_the_next_load_reads_the_compiled_kernels():
+    first, _, _, kernels = create_mocked_executor("tensorrt_rtx", "saved")
+    first.bind({"x": TENSOR}, {"y": TENSOR}, replay=True)
+    kernels.deserialize.assert_not_called()
+    create_mocked_executor("tensorrt_rtx", "saved")[3].deserialize.assert_called_once_with(b"compiled")

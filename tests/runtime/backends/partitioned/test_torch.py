@@ -24,18 +24,26 @@ def test_the_sample_passes_in_native_arithmetic(get_bundle, precision):
     assert report["passed"], report
 
 
-@pytest.mark.parametrize("case", ["shallow", "both", *[pytest.param(x, marks=thorough) for x in MAGEZERO_CASES[:-1]]])
+@pytest.mark.parametrize(
+    "case", ["shallow", "both", "entity-root-first", *[pytest.param(x, marks=thorough) for x in MAGEZERO_CASES[:-1]]]
+)
 def test_other_networks_pass(get_bundle, case):
     report = check(get_bundle(case), backend="torch", device="cpu")
     assert report["passed"], report
 
 
-def test_a_trainers_precision_setting_is_disabled_during_a_call_and_restored(monkeypatch):
+@pytest.mark.parametrize(("precision", "expected_dtype"), [("none", torch.float32), ("bf16", torch.float64)])
+def test_a_trainers_precision_setting_is_never_used_or_changed(monkeypatch, precision, expected_dtype):
     setting, addmm, observed = torch.backends.mkldnn.matmul, torch.addmm, set()
-    monkeypatch.setattr(torch, "addmm", lambda *inputs: observed.add(setting.fp32_precision) or addmm(*inputs))
-    saved, setting.fp32_precision = setting.fp32_precision, "bf16"
+
+    def record_addmm(*inputs):
+        observed.add((setting.fp32_precision, inputs[0].dtype))
+        return addmm(*inputs)
+
+    monkeypatch.setattr(torch, "addmm", record_addmm)
+    saved, setting.fp32_precision = setting.fp32_precision, precision
     try:
         assert check(DATA / "bundle-v2", backend="torch", device="cpu")["passed"]
-        assert (observed, setting.fp32_precision) == ({"ieee"}, "bf16")
+        assert (observed, setting.fp32_precision) == ({(precision, expected_dtype)}, precision)
     finally:
         setting.fp32_precision = saved

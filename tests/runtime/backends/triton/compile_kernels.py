@@ -18,7 +18,7 @@ from netgraph_deploy.runtime.backends.triton.backend import load_device_model
 from netgraph_deploy.runtime.backends.triton.buffers import Buffers, BufferSizes
 from netgraph_deploy.runtime.backends.triton.cache import DeviceCache
 from netgraph_deploy.runtime.backends.triton.device import DeviceProperties
-from netgraph_deploy.runtime.backends.triton.launchers import BatchLauncher
+from netgraph_deploy.runtime.backends.triton.launchers import COMPILER_OPTIONS, BatchLauncher
 from netgraph_deploy.runtime.backends.triton.profiles import select_profiles
 from netgraph_deploy.runtime.backends.triton.weights import DTYPES
 from tests.support import load_case, write_unchecked_model
@@ -42,14 +42,14 @@ def compile_kernels(capability, shared_bytes, precision, case, max_states=None):
     triton.runtime.driver.set_active(StubDriver(capability))
     device, records = torch.device("cpu"), {}
     properties = DeviceProperties(device, "stub", divmod(capability, 10), 40, shared_bytes)
-    release = find_source("sample").read() if case == "sample" else load_case(case)
+    release = find_source(case).read() if case.startswith("sample") else load_case(case)
     with tempfile.TemporaryDirectory() as directory:
         model = load_device_model(write_unchecked_model(Path(directory), release, precision), properties)
     buffers, cache = Buffers(model.arch, DTYPES[precision], device, BufferSizes()), DeviceCache(model.arch, 8, device)
 
     class CompilingLauncher(BatchLauncher):
         def _launch(self, kernel, program_count, *arguments, **options):
-            compiled = kernel.warmup(*arguments, grid=(program_count,), **options)
+            compiled = kernel.warmup(*arguments, grid=(program_count,), **options, **COMPILER_OPTIONS)
             records[compiled.hash] = {
                 "name": f"{self._profile.max_states} {compiled.name} {options.get('PHASE', options.get('N', ''))}",
                 "shared_bytes": compiled.metadata.shared,

@@ -45,6 +45,7 @@ VARIANTS = {
         **{"hide_decider": True, "decision_row": 0, "registers": 2},
     },
     "up and both, root": {"passes": 2, "directions": ["up", "both"], "value_token": "root", "value_loss": "ce"},
+    "entity, root first": {"family": "entity", "passes": 2, "root_first": True, "decision_row": 0, "registers": 1},
     "unknown leaves decide": {"directions": ["both"], "value_token": "players", "global_layers": 2},
 }
 
@@ -80,6 +81,8 @@ def test_variants_match_the_reference_through_the_subtree_cache(tmp_path, varian
     ("case", "precision"),
     [
         ("hidden-registers", "fp32"),
+        ("entity-odd", "fp32"),
+        pytest.param("entity-root-first", "fp32", marks=thorough),
         *(
             pytest.param(case, "fp32", marks=thorough)
             for case in MAGEZERO_CASES + ARCHITECTURES

@@ -10,13 +10,20 @@ import pytest
 
 from tests.support import ROOT
 
-SHARED_MEMORY_BYTES = {75: 64 << 10, 80: 163 << 10, 86: 99 << 10, 89: 99 << 10, 90: 227 << 10}
+SHARED_MEMORY_BYTES = {75: 64 << 10, 80: 163 << 10, 86: 99 << 10, 89: 99 << 10, 90: 227 << 10, 120: 99 << 10}
 # Each with the profile that needs the most shared memory.
-QUICK = [(75, "fp16", "sample", 512), (86, "fp16", "sample", 512), (90, "bf16", "sample", 4)]
+QUICK = [
+    (75, "fp16", "sample", 512),
+    (86, "fp16", "sample", 512),
+    (90, "bf16", "sample", 4),
+    (120, "fp16", "sample-entity", 64),
+]
 FULL = [
     pytest.param(*case, None, marks=pytest.mark.thorough)
     for case in product(
-        (75, 86, 90), ("fp32", "fp16", "bf16"), ("sample", "wide", "shallow", "hidden-registers", "both")
+        (75, 86, 90, 120),
+        ("fp32", "fp16", "bf16"),
+        ("sample", "sample-entity", "wide", "shallow", "hidden-registers", "both"),
     )
     if case[:2] != (75, "bf16")
 ]

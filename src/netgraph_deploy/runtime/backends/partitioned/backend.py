@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 
 from netgraph_deploy.bundle.model_file import ModelFile
 from netgraph_deploy.errors import NonFiniteError
+from netgraph_deploy.runtime.backends.capture_lock import CAPTURE_LOCK
 from netgraph_deploy.runtime.backends.config import BackendConfig
 from netgraph_deploy.runtime.backends.interface import BatchRangeError, BatchResult, Capabilities, concatenate_results
 from netgraph_deploy.runtime.backends.partitioned.device import Device, Executor
@@ -84,6 +85,9 @@ class PartitionedBackend:
     def create_cache(self, entry_count: int) -> DeviceCache:
         return DeviceCache(entry_count, self._device_thread.submit(self._network.allocate_rows, entry_count).result())
 
+    def warm_up(self, cache: DeviceCache | None) -> None:
+        self._device_thread.submit(self._network.warm_up, cache.rows if cache else None).result()
+
     def run(self, batch: StateBatch, cache: DeviceCache | None) -> BatchResult:
         """All parts are planned against the same cache contents, so thread timing changes no result."""
         size = max(_MIN_STATES_PER_PLANNER, -(-len(batch) // self._planner_count))
@@ -124,8 +128,9 @@ class PartitionedBackend:
 
     def _release_device(self) -> None:
         device = self._network.device
-        del self._network
-        device.close()
+        with CAPTURE_LOCK:
+            del self._network
+            device.close()
 
     def close(self) -> None:
         if self._plan_session is not None:

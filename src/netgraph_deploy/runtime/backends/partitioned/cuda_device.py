@@ -8,7 +8,16 @@ from typing import Any
 import numpy as np
 
 from netgraph_deploy.errors import SetupError, create_missing_extra_error
+from netgraph_deploy.runtime.backends.capture_lock import CAPTURE_LOCK, guard_capture
 from netgraph_deploy.runtime.backends.partitioned.device import Bytes, Launch
+
+
+def _free_with(owner: object, free: Callable[[Any], object], resource: object) -> None:
+    def free_between_captures() -> None:
+        with CAPTURE_LOCK:
+            free(resource)
+
+    weakref.finalize(owner, free_between_captures)
 
 
 class Allocation:
@@ -16,7 +25,7 @@ class Allocation:
 
     def __init__(self, address: int, free: Callable[[int], object]) -> None:
         self.address = address
-        weakref.finalize(self, free, address)
+        _free_with(self, free, address)
 
 
 class CudaDevice:
@@ -36,6 +45,9 @@ class CudaDevice:
                 f"There is no usable GPU cuda:{index} ({error}). Check with `nvidia-smi`, and install or update "
                 "NVIDIA's driver; on Ubuntu, run: sudo ubuntu-drivers install"
             ) from error
+        # ONNX Runtime captures in global mode, which would prohibit this thread's calls meanwhile.
+        self._capture_mode = self._cuda.cudaStreamCaptureMode.cudaStreamCaptureModeThreadLocal
+        self._call("cudaThreadExchangeStreamCaptureMode", self._capture_mode)
         properties = self._call("cudaGetDeviceProperties", index)
         self.name = bytes(properties.name).rstrip(b"\0").decode()
         self.compute_capability: tuple[int, int] = properties.major, properties.minor
@@ -58,7 +70,7 @@ class CudaDevice:
     def allocate_pinned(self, size: int) -> Bytes:
         address = int(self._call("cudaMallocHost", size))
         memory = (ctypes.c_uint8 * size).from_address(address)
-        weakref.finalize(memory, self._cuda.cudaFreeHost, address)
+        _free_with(memory, self._cuda.cudaFreeHost, address)
         return np.frombuffer(memoryview(memory), np.uint8)
 
     def upload(self, buffer: Allocation, host: Bytes) -> None:
@@ -82,17 +94,17 @@ class CudaDevice:
         """Record what `enqueue` puts on the stream as a CUDA graph, which is launched in one call."""
         enqueue()  # libraries initialize on the first run, which cannot be captured
         self.synchronize()
-        mode = self._cuda.cudaStreamCaptureMode.cudaStreamCaptureModeThreadLocal
-        self._call("cudaStreamBeginCapture", self.stream, mode)
-        try:
-            enqueue()
-        finally:
-            graph = self._call("cudaStreamEndCapture", self.stream)
+        with guard_capture():
+            self._call("cudaStreamBeginCapture", self.stream, self._capture_mode)
+            try:
+                enqueue()
+            finally:
+                graph = self._call("cudaStreamEndCapture", self.stream)
         executable = self._call("cudaGraphInstantiate", graph, 0)
         self._call("cudaGraphDestroy", graph)
 
         def launch(_keeps_resources_alive: Launch = enqueue) -> None:
             self._call("cudaGraphLaunch", executable, self.stream)
 
-        weakref.finalize(launch, self._cuda.cudaGraphExecDestroy, executable)
+        _free_with(launch, self._cuda.cudaGraphExecDestroy, executable)
         return launch

@@ -58,6 +58,8 @@ class Executor(Protocol):
     """Runs the network subgraph on a device."""
 
     library: str
+    compiles_each_shape: bool
+    """The first run of a replayed shape takes seconds, so all of them run at load."""
 
     def bind(self, inputs: Mapping[str, DeviceTensor], outputs: Mapping[str, DeviceTensor], *, replay: bool) -> Launch:
         """A function that queues one run. With `replay` it will be called often; the inputs are valid now."""

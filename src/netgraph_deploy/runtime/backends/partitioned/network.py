@@ -12,6 +12,7 @@ from netgraph_deploy.runtime.backends.partitioned.shapes import (
     MAX_SHAPE,
     BoundaryTensor,
     Sizes,
+    list_replayed_shapes,
     pad_into,
     resolve_dims,
     select_replayed_shape,
@@ -89,24 +90,33 @@ class DeviceNetwork:
             output_views=[tensor.view_in(self._host_outputs) for tensor in outputs.values()],
         )
 
+    def _get_replayed_binding(self, shape: Sizes, rows: DeviceRows) -> _Binding:
+        if (key := tuple(shape.values())) not in rows.bindings:
+            rows.bindings[key] = self._create_binding(shape, rows)
+        return rows.bindings[key]
+
+    def _execute(self, binding: _Binding, *, replay: bool) -> None:
+        self.device.upload(self._inputs, binding.upload)
+        if binding.launch is None:
+            binding.launch = self._executor.bind(binding.inputs, binding.outputs, replay=replay)
+        binding.launch()
+        self.device.download(binding.download, self._outputs)
+
+    def warm_up(self, rows: DeviceRows | None) -> None:
+        """Run every replayed shape on padding alone, if its first run would delay a call."""
+        for shape in list_replayed_shapes() if self._executor.compiles_each_shape else ():
+            binding = self._get_replayed_binding(shape, rows or self._no_cache)
+            for padded, tensor in zip(binding.input_views, self._tensors, strict=True):
+                padded.fill(tensor.padding)
+            self._execute(binding, replay=True)
+
     def run(self, arrays: Sequence[NDArray[Any]], sizes: Sizes, rows: DeviceRows | None) -> list[FloatArray]:
         """NETWORK_OUTPUTS for a planned batch. Its new rows stay on the device, for `store_new_rows`."""
         rows, replayed = rows or self._no_cache, select_replayed_shape(sizes)
-        shape = replayed or sizes
-        if replayed is None:
-            binding = self._create_binding(shape, rows)
-        elif (key := tuple(shape.values())) in rows.bindings:
-            binding = rows.bindings[key]
-        else:
-            binding = rows.bindings[key] = self._create_binding(shape, rows)
-
+        binding = self._get_replayed_binding(replayed, rows) if replayed else self._create_binding(sizes, rows)
         for padded, array, tensor in zip(binding.input_views, arrays, self._tensors, strict=True):
-            pad_into(padded, array, tensor, sizes, shape)
-        self.device.upload(self._inputs, binding.upload)
-        if binding.launch is None:
-            binding.launch = self._executor.bind(binding.inputs, binding.outputs, replay=replayed is not None)
-        binding.launch()
-        self.device.download(binding.download, self._outputs)
+            pad_into(padded, array, tensor, sizes, replayed or sizes)
+        self._execute(binding, replay=replayed is not None)
         return [
             view[tuple(map(slice, resolve_dims(tensor.dims, sizes)))].copy()
             for view, tensor in zip(binding.output_views, _OUTPUTS, strict=True)

@@ -8,6 +8,7 @@ import onnxruntime as ort
 
 from netgraph_deploy.bundle.reading import Bundle
 from netgraph_deploy.errors import SetupError
+from netgraph_deploy.runtime.backends.capture_lock import CAPTURE_LOCK, guard_capture
 from netgraph_deploy.runtime.backends.config import BackendConfig
 from netgraph_deploy.runtime.backends.partitioned.backend import PartitionedBackend
 from netgraph_deploy.runtime.backends.partitioned.cuda_device import CudaDevice
@@ -16,6 +17,7 @@ from netgraph_deploy.runtime.sessions import LIBRARY_NAME, create_session_option
 
 _PROVIDER = "CUDAExecutionProvider"
 _NO_GRAPH = -1
+_RUNS_UNTIL_CAPTURED = 3  # ONNX Runtime captures a graph after two ordinary runs
 # Earlier versions replay a freed buffer for a Concat of unequal inputs in a CUDA graph (onnxruntime#32121).
 _MIN_VERSION = "1.32"
 _INSTALL_HINT = (
@@ -38,7 +40,8 @@ def _create_cuda_session(network: onnx.ModelProto, index: int) -> ort.InferenceS
     provider = _PROVIDER, {"device_id": index, "use_tf32": 0, "enable_cuda_graph": 1}
     try:
         ort.preload_dlls()  # finds the CUDA and cuDNN that pip installed
-        session = ort.InferenceSession(network.SerializeToString(), options, providers=[provider])
+        with CAPTURE_LOCK:
+            session = ort.InferenceSession(network.SerializeToString(), options, providers=[provider])
     except Exception as error:  # ONNX Runtime's errors share no base class
         raise SetupError(f"ONNX Runtime's CUDA provider cannot run the network ({error}). {_INSTALL_HINT}") from error
     if session.get_providers()[0] != _PROVIDER:
@@ -49,6 +52,8 @@ def _create_cuda_session(network: onnx.ModelProto, index: int) -> ort.InferenceS
 
 class OrtExecutor:
     """Binds buffers by address. The session has its own stream, so the device's is waited for first."""
+
+    compiles_each_shape = False
 
     def __init__(
         self, session: ort.InferenceSession, location: tuple[str, int], synchronize: Callable[[], None]
@@ -68,6 +73,9 @@ class OrtExecutor:
             self._synchronize()
             self._session.run_with_iobinding(binding, options)
 
+        for _ in range(_RUNS_UNTIL_CAPTURED if replay else 0):
+            with guard_capture():
+                launch()
         return launch
 
 

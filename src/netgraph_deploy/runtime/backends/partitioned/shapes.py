@@ -1,6 +1,7 @@
 """The sizes at which the network subgraph runs, and the padding of tensors to them."""
 
 from collections.abc import Mapping, Sequence
+from itertools import product
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -93,6 +94,16 @@ def select_replayed_shape(sizes: Sizes) -> Sizes | None:
     query_positions = _FEW_QUERIES if sizes["query_positions"] <= _FEW_QUERIES else positions
     shapes = (create_replayed_shape(state_count, row_count, positions, query_positions) for row_count in _ROW_STEPS)
     return next((shape for shape in shapes if fits_shape(sizes, shape)), None)
+
+
+def list_replayed_shapes() -> list[Sizes]:
+    """Every shape that `select_replayed_shape` can return."""
+    state_counts = [1 << exponent for exponent in range(MAX_REPLAYED_STATES.bit_length())]
+    return [
+        create_replayed_shape(state_count, row_count, positions, query_positions)
+        for state_count, row_count, positions in product(state_counts, _ROW_STEPS, _POSITION_STEPS)
+        for query_positions in (_FEW_QUERIES, positions)
+    ]
 
 
 def pad_into(padded: NDArray[Any], array: NDArray[Any], tensor: BoundaryTensor, sizes: Sizes, shape: Sizes) -> None:

@@ -23,6 +23,7 @@ try:
 except ImportError as error:
     raise create_missing_extra_error("The triton backend", "torch and triton, on Linux", "triton") from error
 
+from netgraph_deploy.runtime.backends.torch_devices import capture_graph, release_device_memory
 from netgraph_deploy.runtime.backends.triton.buffers import MAX_BATCH_STATES, Buffers, BufferSizes, get_max_rows
 from netgraph_deploy.runtime.backends.triton.cache import DeviceCache, get_default_entry_count
 from netgraph_deploy.runtime.backends.triton.device import (
@@ -108,13 +109,18 @@ class TritonBackend:
             self._caches.add(cache)
         return cache
 
+    def warm_up(self, cache: DeviceCache | None) -> None:
+        with self._lock, self._use_stream():
+            for profile in self._profiles:
+                self._get_launcher(profile.max_states, cache or self._no_cache)
+
     def _reallocate_buffers(self, required: BufferSizes) -> None:
         sizes = self._buffers.sizes.grow_to(required, self._max_rows)
         for cache in self._caches:
             cache.launchers.clear()
         # The small buffers keep this object valid if the allocation fails, and the old ones are freed first.
         self._buffers = Buffers(self._arch, self._dtype, self._device, BufferSizes())
-        torch.cuda.empty_cache()
+        release_device_memory()
         try:
             self._buffers = Buffers(self._arch, self._dtype, self._device, sizes)
         except torch.OutOfMemoryError as error:
@@ -127,13 +133,8 @@ class TritonBackend:
         if self._stream is None:
             return partial(BatchLauncher(self._model, self._buffers, cache, profile).launch_batch, state_count)
         if profile.max_states not in cache.launchers:
-            graph = torch.cuda.CUDAGraph()
-            graph.capture_begin(capture_error_mode="thread_local")
-            try:
-                BatchLauncher(self._model, self._buffers, cache, profile).launch_batch(profile.max_states)
-            finally:
-                graph.capture_end()
-            cache.launchers[profile.max_states] = graph.replay
+            launcher = BatchLauncher(self._model, self._buffers, cache, profile)
+            cache.launchers[profile.max_states] = capture_graph(partial(launcher.launch_batch, profile.max_states))
         return cache.launchers[profile.max_states]
 
     def _execute(self, batch: StateBatch, cache: DeviceCache) -> list[int]:
@@ -204,7 +205,7 @@ class TritonBackend:
                 for cache in self._caches:
                     cache.launchers.clear()
                 del self._model, self._buffers, self._no_cache
-                torch.cuda.empty_cache()
+                release_device_memory()
 
 
 def open_backend(bundle: Bundle, config: BackendConfig) -> TritonBackend:

@@ -23,6 +23,7 @@ from netgraph_deploy.runtime.backends.triton.tables import MESSAGE_KINDS, list_l
 from netgraph_deploy.runtime.backends.triton.weights import Weights
 from netgraph_deploy.schema.architecture import Architecture
 
+COMPILER_OPTIONS = {"enable_fp_fusion": True}  # its default depends on Triton's version
 _PLAN_BLOCK, _PLAN_WARPS, _COMPARE_BLOCK = 512, 16, 128
 
 
@@ -46,7 +47,7 @@ class BatchLauncher:
         self._kinds = reduce(or_, (MESSAGE_KINDS[direction] for direction in model.arch.directions))
 
     def _launch(self, kernel: Any, program_count: int, *arguments: object, **options: object) -> None:
-        kernel[(program_count,)](*arguments, **options)
+        kernel[(program_count,)](*arguments, **options, **COMPILER_OPTIONS)
 
     def launch_batch(self, state_count: int) -> None:
         """`state_count` is an upper bound; the kernels read the actual count from the header."""

@@ -1,6 +1,5 @@
 """Builds one engine: `python -m ... MODEL ENGINE GPU_INDEX`. A builder can crash, so it gets its own process."""
 
-import os
 import sys
 from contextlib import suppress
 from pathlib import Path
@@ -8,6 +7,7 @@ from typing import Any
 
 from netgraph_deploy.bundle.model_file import read_model_file
 from netgraph_deploy.errors import NetGraphError, SetupError
+from netgraph_deploy.files.atomic_write import write_atomically
 from netgraph_deploy.files.cache_directory import get_cache_directory
 from netgraph_deploy.runtime.backends.partitioned.backend import DEFAULT_DEVICE_CACHE_ENTRIES
 from netgraph_deploy.runtime.backends.partitioned.cuda_device import CudaDevice
@@ -76,9 +76,7 @@ def save_timing_cache(config: Any, path: Path) -> None:
     timings = config.get_timing_cache()
     if timings is not None and (serialized := timings.serialize()) is not None:
         with suppress(OSError):
-            temporary = path.with_name(f"{path.name}.{os.getpid()}")
-            temporary.write_bytes(bytes(serialized))
-            temporary.replace(path)
+            write_atomically(path, bytes(serialized))
 
 
 def build_engine(model: Path, engine: Path, gpu_index: int) -> None:
@@ -97,6 +95,8 @@ def build_engine(model: Path, engine: Path, gpu_index: int) -> None:
     logger.min_severity = trt.Logger.WARNING
     config = builder.create_builder_config()
     config.clear_flag(trt.BuilderFlag.TF32)
+    if is_rtx(trt):
+        config.set_flag(trt.BuilderFlag.REQUIRE_USER_ALLOCATION)  # otherwise a context may not be capturable
     config.progress_monitor = _monitor = _create_progress_monitor(trt)
     _add_profiles(builder, config, partitioned, model_file.info)
 

@@ -5,6 +5,8 @@ from typing import Any
 
 from netgraph_deploy.bundle.reading import Bundle
 from netgraph_deploy.errors import SetupError
+from netgraph_deploy.files.cache_directory import create_cache_key
+from netgraph_deploy.runtime.backends.capture_lock import CAPTURE_LOCK
 from netgraph_deploy.runtime.backends.config import BackendConfig
 from netgraph_deploy.runtime.backends.partitioned.backend import PartitionedBackend
 from netgraph_deploy.runtime.backends.partitioned.cuda_device import CudaDevice
@@ -16,6 +18,7 @@ from netgraph_deploy.runtime.backends.partitioned.tensorrt.library import (
     is_rtx,
     require_supported_gpu,
 )
+from netgraph_deploy.runtime.backends.partitioned.tensorrt.runtime_cache import RuntimeCache
 
 _REPLAYED_PROFILE, _LARGE_PROFILE = 0, 1
 
@@ -28,7 +31,7 @@ def _require_success(succeeded: object, step: str) -> None:
 class TensorRtExecutor:
     """A captured graph fixes its context, so each has its own. They run serially, and share scratch memory."""
 
-    def __init__(self, trt: Any, engine: bytes, device: CudaDevice) -> None:
+    def __init__(self, trt: Any, engine: bytes, device: CudaDevice, cache_key: str) -> None:
         self.library, self._trt, self._device = get_library_name(trt), trt, device
         self._logger = trt.Logger(trt.Logger.WARNING)
         self._runtime = trt.Runtime(self._logger)
@@ -36,20 +39,21 @@ class TensorRtExecutor:
         _require_success(self._engine, "load the engine")
         self._scratch_size = max(1, self._engine.device_memory_size_v2)
         self._scratch = device.allocate(self._scratch_size)
+        self.compiles_each_shape = is_rtx(trt)
+        self._runtime_cache = RuntimeCache(self._engine, cache_key) if is_rtx(trt) else None
         self._large_context = self._create_context(replay=False)
 
     def _create_context(self, *, replay: bool) -> tuple[Any, Any]:
         """A context, and the configuration that must outlive it."""
         trt = self._trt
         runtime_config = managed = trt.ExecutionContextAllocationStrategy.USER_MANAGED
-        if is_rtx(trt):
+        if self._runtime_cache:
             runtime_config = self._engine.create_runtime_config()
             runtime_config.set_execution_context_allocation_strategy(managed)
             # By default kernels are swapped in as they compile, so that results would not repeat.
             kernels = trt.DynamicShapesKernelSpecializationStrategy
             runtime_config.dynamic_shapes_kernel_specialization_strategy = kernels.EAGER if replay else kernels.NONE
-            if replay:
-                runtime_config.cuda_graph_strategy = trt.CudaGraphStrategy.WHOLE_GRAPH_CAPTURE
+            _require_success(runtime_config.set_runtime_cache(self._runtime_cache.kernels), "attach its runtime cache")
         context = self._engine.create_execution_context(runtime_config)
         _require_success(context, "create a context")
         profile = _REPLAYED_PROFILE if replay else _LARGE_PROFILE
@@ -71,8 +75,14 @@ class TensorRtExecutor:
         def enqueue() -> None:
             _require_success(context_and_config[0].execute_async_v3(int(self._device.stream)), "run the engine")
 
-        # TensorRT-RTX captures its own graphs.
-        return self._device.capture(enqueue) if replay and not is_rtx(self._trt) else enqueue
+        if not replay:
+            return enqueue
+        if self._runtime_cache:
+            enqueue()  # compiles this shape's kernels
+            self._runtime_cache.save()
+            if not context_and_config[0].is_stream_capturable(int(self._device.stream)):
+                return enqueue
+        return self._device.capture(enqueue)
 
 
 def open_backend(bundle: Bundle, config: BackendConfig) -> PartitionedBackend:
@@ -81,6 +91,10 @@ def open_backend(bundle: Bundle, config: BackendConfig) -> PartitionedBackend:
     def start_device(_network: object) -> tuple[CudaDevice, TensorRtExecutor]:
         gpu = CudaDevice(config.get_cuda_index(), "tensorrt")
         require_supported_gpu(trt, gpu.name, gpu.compute_capability)
-        return gpu, TensorRtExecutor(trt, get_or_build_engine(bundle, gpu.name, gpu.index), gpu)
+        engine, info = get_or_build_engine(bundle, gpu.name, gpu.index), bundle.model.info
+        # Checkpoints of one architecture share their kernels.
+        cache_key = create_cache_key(get_library_name(trt), gpu.name, info.architecture.to_config(), info.precision)
+        with CAPTURE_LOCK:
+            return gpu, TensorRtExecutor(trt, engine, gpu, cache_key)
 
     return PartitionedBackend(bundle.model, config, start_device)

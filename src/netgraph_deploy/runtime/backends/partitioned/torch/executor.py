@@ -1,8 +1,7 @@
 """The `torch` backend's device and executor, on CUDA or the CPU."""
 
 import logging
-from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Mapping
 from typing import Any, cast
 
 import onnx
@@ -21,24 +20,9 @@ except ImportError as error:
     raise create_missing_extra_error("The torch backend", "torch", "torch") from error
 
 from netgraph_deploy.runtime.backends.partitioned.torch.operators import TorchGraph
-from netgraph_deploy.runtime.backends.torch_devices import get_cuda_device
+from netgraph_deploy.runtime.backends.torch_devices import capture_graph, get_cuda_device, release_device_memory
 
 _logger = logging.getLogger(LOGGER_NAME)
-
-
-@contextmanager
-def _disable_reduced_precision() -> Iterator[None]:
-    """A trainer in the same process may have turned TF32 or bf16 matmuls on."""
-    backends: Any = torch.backends
-    settings = backends.cuda.matmul, backends.mkldnn.matmul
-    saved = [setting.fp32_precision for setting in settings]
-    try:
-        for setting in settings:
-            setting.fp32_precision = "ieee"
-        yield
-    finally:
-        for setting, precision in zip(settings, saved, strict=True):
-            setting.fp32_precision = precision
 
 
 class TorchDevice:
@@ -71,7 +55,7 @@ class TorchDevice:
     def close(self) -> None:
         if self.on_cuda:
             torch.cuda.current_stream().synchronize()
-            torch.cuda.empty_cache()
+            release_device_memory()
 
 
 def _view_tensors(tensors: Mapping[str, DeviceTensor]) -> dict[str, torch.Tensor]:
@@ -84,6 +68,8 @@ def _view_tensors(tensors: Mapping[str, DeviceTensor]) -> dict[str, torch.Tensor
 class TorchExecutor:
     """Needs no engine build, so new weights load quickly."""
 
+    compiles_each_shape = False
+
     def __init__(self, network: onnx.ModelProto, device: TorchDevice) -> None:
         self.library = f"PyTorch {torch.__version__}"
         self._graph, self._on_cuda = TorchGraph(network.graph, device.device), device.on_cuda
@@ -92,7 +78,7 @@ class TorchExecutor:
         input_views, output_views = _view_tensors(inputs), _view_tensors(outputs)
 
         def run() -> None:
-            with torch.no_grad(), _disable_reduced_precision():
+            with torch.no_grad():
                 results = self._graph(input_views)
                 for name, tensor in output_views.items():
                     tensor.copy_(results[name])
@@ -100,10 +86,7 @@ class TorchExecutor:
         if not (replay and self._on_cuda):
             return run
         run()  # libraries initialize on the first run, which cannot be captured
-        graph = torch.cuda.CUDAGraph()
-        with torch.cuda.graph(graph, stream=torch.cuda.current_stream(), capture_error_mode="thread_local"):
-            run()
-        return graph.replay
+        return capture_graph(run)
 
 
 def open_backend(bundle: Bundle, config: BackendConfig) -> PartitionedBackend:

@@ -1,6 +1,7 @@
 """Runs the exported network subgraph on PyTorch, one ONNX operator at a time."""
 
 from collections.abc import Callable, Mapping
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -12,11 +13,28 @@ from torch.nn import functional
 
 from netgraph_deploy.errors import InputError
 
+_FULL_PRECISIONS = ("none", "ieee")
 _FLOAT_DTYPES: dict[int, torch.dtype] = {
     TensorProto.FLOAT: torch.float32,
     TensorProto.FLOAT16: torch.float16,
     TensorProto.BFLOAT16: torch.bfloat16,
 }
+
+
+def _multiply_exactly(multiply: Callable[..., Tensor], *operands: Tensor) -> Tensor:
+    """A trainer in this process may enable TF32 or bf16 for all float32 matmuls, at any time and from any thread.
+
+    That setting is the trainer's, so it is never changed here. It does not apply to float64.
+    """
+    if operands[0].dtype != torch.float32:
+        return multiply(*operands)
+    backends: Any = torch.backends
+    setting = backends.cuda.matmul if operands[0].is_cuda else backends.mkldnn.matmul
+    if setting.fp32_precision in _FULL_PRECISIONS:
+        result = multiply(*operands)
+        if setting.fp32_precision in _FULL_PRECISIONS:
+            return result
+    return multiply(*(operand.double() for operand in operands)).float()
 
 
 def _gather(data: Tensor, index: Tensor | int, axis: int = 0) -> Tensor:
@@ -43,12 +61,12 @@ _OPERATORS: dict[str, Callable[..., Any]] = {
     "Flatten": lambda x: x.flatten(1),
     "Gather": _gather,
     "Gelu": functional.gelu,
-    "Gemm": lambda x, weight, bias: torch.addmm(bias, x, weight),
+    "Gemm": lambda x, weight, bias: _multiply_exactly(torch.addmm, bias, x, weight),
     "Identity": lambda x: x,
     "LayerNormalization": lambda x, scale, shift, axis, epsilon: functional.layer_norm(
         x, x.shape[axis:], scale, shift, epsilon
     ),
-    "MatMul": torch.matmul,
+    "MatMul": partial(_multiply_exactly, torch.matmul),
     "Mul": torch.mul,
     "ReduceSum": lambda x, keepdims: x.sum(),
     "Reshape": lambda x, shape: x.reshape([size or x.shape[axis] for axis, size in enumerate(shape)]),

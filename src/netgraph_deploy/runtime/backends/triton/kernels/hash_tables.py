@@ -9,10 +9,8 @@ from netgraph_deploy.runtime.backends.triton.records import CacheTable
 
 @triton.jit
 def mix_key(key: tl.tensor) -> tl.tensor:
-    """SplitMix64's finalizer on int64. The masks make the shifts logical."""
-    key = (key ^ ((key >> 30) & 0x3FFFFFFFF)) * -4658895280553007687
-    key = (key ^ ((key >> 27) & 0x1FFFFFFFFF)) * -7723592293110705685
-    return key ^ ((key >> 31) & 0x1FFFFFFFF)
+    """`mix_hash` of the exported graph, so that both compute the same keys."""
+    return key * (key ^ (key // 4294967296))
 
 
 @triton.jit

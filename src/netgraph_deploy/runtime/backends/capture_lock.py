@@ -1,0 +1,22 @@
+"""Serializes, across the process, CUDA graph captures and the calls that would invalidate one."""
+
+import gc
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+CAPTURE_LOCK = threading.RLock()
+"""Held during a capture, and by every call that synchronizes a whole device, as freeing its memory does."""
+
+
+@contextmanager
+def guard_capture() -> Iterator[None]:
+    """Garbage collection is disabled too, because a finalizer on the capturing thread may free device memory."""
+    with CAPTURE_LOCK:
+        was_enabled = gc.isenabled()
+        try:
+            gc.disable()
+            yield
+        finally:
+            if was_enabled:
+                gc.enable()
