@@ -3,14 +3,22 @@
 import io
 import json
 import sys
-from contextlib import nullcontext
 from pathlib import Path
 from typing import Annotated, cast
 
 from typer import Argument, Option
 
-from netgraph_deploy.cli.options import BAD_INPUT, DONE, BackendOption, BundleArgument, DeviceOption, ThreadsOption
-from netgraph_deploy.files.paths import require_file
+from netgraph_deploy.cli.options import (
+    BAD_INPUT,
+    CHECK_FAILED,
+    DONE,
+    STATES_HELP,
+    BackendOption,
+    BundleArgument,
+    DeviceOption,
+    ThreadsOption,
+)
+from netgraph_deploy.errors import InputError
 
 
 def _write_lines(lines: list[bytes]) -> None:
@@ -20,7 +28,7 @@ def _write_lines(lines: list[bytes]) -> None:
 
 def run_evaluate(
     bundle: BundleArgument,
-    file: Annotated[str, Argument(help="States, as JSON lines or HDF5. `-` is standard input.")] = "-",
+    paths: Annotated[list[str] | None, Argument(help=f"{STATES_HELP} Default: `-`, standard input.")] = None,
     backend: BackendOption = "cpu",
     device: DeviceOption = None,
     threads: ThreadsOption = None,
@@ -29,26 +37,40 @@ def run_evaluate(
     """Score states: one JSON line out for each state in."""
     from netgraph_deploy.api.evaluator import Evaluator
     from netgraph_deploy.cli.progress import show_progress
-    from netgraph_deploy.cli.responses import create_responses, encode_response, refuse_wrong_format
-    from netgraph_deploy.goldens.state_files.reading import read_stream_chunks
+    from netgraph_deploy.cli.responses import create_responses, encode_response, reject_wrong_format
+    from netgraph_deploy.goldens.coverage.mismatch import MismatchDetector
+    from netgraph_deploy.goldens.state_files.discovery import find_state_files
+    from netgraph_deploy.goldens.state_files.reading import read_file_chunks, read_stream_chunks
 
-    path, name = (None, "standard input") if file == "-" else (Path(file), file)
+    if paths and "-" in paths and len(paths) > 1:
+        raise InputError("`-` is standard input, which cannot be combined with other paths")
+    inputs = [Path(path) for path in paths or () if path != "-"]
+    files = find_state_files(inputs) if inputs else []
+    # The form of a response follows from the arguments, not from how many files a directory has.
+    includes_file = len(inputs) > 1 or any(path.is_dir() for path in inputs)
+    is_seekable = all(file.is_file() for file in files) if files else sys.stdin.seekable()
     error_count = 0
     with (
-        require_file(path).open("rb") if path else nullcontext(sys.stdin.buffer) as stream,
         Evaluator(bundle, backend, threads, device=device) as net,
         # A bar would mix with responses on the terminal, and slow a pipe's client.
-        show_progress(is_enabled=stream.seekable() and not sys.stdout.isatty()) as report_progress,
+        show_progress(is_enabled=is_seekable and not sys.stdout.isatty()) as report_progress,
     ):
         if ready:
             model = {"model": net.info.name, "model_sha256": net.bundle.model.sha256, "precision": net.info.precision}
             _write_lines([json.dumps({"ready": True, **model}).encode()])
-        chunks = read_stream_chunks(cast(io.BufferedReader, stream), path, is_interactive=True)
-        for chunk in refuse_wrong_format(chunks, name):
-            responses = create_responses(net, chunk)
+        if files:
+            chunks = read_file_chunks(files, is_interactive=True)
+        else:
+            chunks = read_stream_chunks(cast(io.BufferedReader, sys.stdin.buffer), None, is_interactive=True)
+        detector = MismatchDetector(net.info)
+        for chunk in reject_wrong_format(chunks):
+            detector.add(chunk)
+            responses = create_responses(net, chunk, includes_file=includes_file)
             error_count += sum("error" in response for response in responses)
             _write_lines(list(map(encode_response, responses)))
             report_progress("Scoring states", chunk.progress)
+    if mismatch := detector.describe_mismatch():
+        print(f"netgraph evaluate: {mismatch}", file=sys.stderr)
     if error_count:
         print(f"netgraph evaluate: {error_count:,} of the responses are errors", file=sys.stderr)
-    return BAD_INPUT if error_count else DONE
+    return BAD_INPUT if error_count else CHECK_FAILED if mismatch else DONE

@@ -20,16 +20,18 @@ type Response = dict[str, Any]
 _MAX_LEADING_ERRORS = 32
 
 
-def refuse_wrong_format(chunks: Iterable[StateChunk], name: str) -> Iterator[StateChunk]:
-    """Input that starts with many invalid records is in another format: one error, instead of one per line."""
+def reject_wrong_format(chunks: Iterable[StateChunk]) -> Iterator[StateChunk]:
+    """A file that starts with many invalid records is in another format: one error, instead of one per line."""
     leading_error_count, first_error = 0, ""
     for chunk in chunks:
+        if not chunk.records[0].index:
+            leading_error_count, first_error = 0, ""
         for record in chunk.records[:_MAX_LEADING_ERRORS]:
             if record.error and record.index == leading_error_count:
                 leading_error_count += 1
-                first_error = first_error or f"{record.location}: {record.error}"
+                first_error = first_error or f"{record.full_location}: {record.error}"
         if leading_error_count == _MAX_LEADING_ERRORS:
-            raise InputError(f"{name}, {first_error}; the next {_MAX_LEADING_ERRORS - 1} records are invalid too")
+            raise InputError(f"{first_error}; the next {_MAX_LEADING_ERRORS - 1} records are invalid too")
         yield chunk
 
 
@@ -79,7 +81,7 @@ def _score_records(net: Evaluator, records: Sequence[StateRecord], batch: StateB
     ]
 
 
-def create_responses(net: Evaluator, chunk: StateChunk) -> list[Response]:
+def create_responses(net: Evaluator, chunk: StateChunk, *, includes_file: bool) -> list[Response]:
     """One per record. An error affects no other record."""
     valid = [record for record in chunk.records if not record.error]
 
@@ -91,6 +93,8 @@ def create_responses(net: Evaluator, chunk: StateChunk) -> list[Response]:
     responses = []
     for record in chunk.records:
         response: Response = {"index": record.index} if record.line is None else {}
+        if includes_file:
+            response["file"] = msgspec.Raw(json.dumps(str(record.path)))  # a name may contain lone surrogates
         result = record.error or next(results)
         if "id" in record.fields:
             try:

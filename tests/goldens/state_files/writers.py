@@ -1,7 +1,13 @@
 """Writes records in upstream's HDF5 layouts."""
 
+import gzip
+
 import h5py
 import numpy as np
+
+from tests.support import DATA
+
+GENERATED_FILE = DATA / "entity" / "generated.hdf5.gz"
 
 
 def _concatenate(segments, dtype):
@@ -59,6 +65,17 @@ def create_magezero_datasets(records):
         "policy_node": _concatenate(nodes, np.int32),
         "policy_visits": _concatenate(visits, np.int32),
     }
+
+
+def write_generated_file(path):
+    """One game of 157 states, as MageZero's own writer left it."""
+    path.write_bytes(gzip.decompress(GENERATED_FILE.read_bytes()))
+    return path
+
+
+def read_datasets(path):
+    with h5py.File(path) as file:
+        return {name: item[:] for name, item in file.items() if isinstance(item, h5py.Dataset)}
 
 
 def write_hdf5(path, datasets, **file_options):

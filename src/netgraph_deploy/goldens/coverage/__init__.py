@@ -1,1 +1,1 @@
-"""How much of a file of states a model's vocabulary contains."""
+"""How much of some state files a model's vocabulary contains."""

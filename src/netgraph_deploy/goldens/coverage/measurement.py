@@ -1,33 +1,35 @@
-"""Counts a file's unknown leaves and edge labels, and decides whether they fail the check."""
+"""Counts the unknown leaves and edge labels of state files, and builds the report."""
 
-import math
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Iterator
 from itertools import groupby
 from pathlib import Path
-from typing import Literal, NotRequired, cast
+from typing import cast
 
 from netgraph_deploy.bundle.model_file import ModelFile
+from netgraph_deploy.goldens.coverage.causes import (
+    ClassifiedId,
+    CoverageLimits,
+    IdType,
+    classify_ids,
+    find_problems,
+    is_rare,
+)
+from netgraph_deploy.goldens.coverage.evidence import Evidence
+from netgraph_deploy.goldens.coverage.mismatch import MismatchDetector
 from netgraph_deploy.goldens.coverage.names import add_names, read_names
+from netgraph_deploy.goldens.state_files.discovery import StatePaths
 from netgraph_deploy.goldens.state_files.reading import read_state_chunks
 from netgraph_deploy.goldens.state_files.records import ReportProgress, StateChunk, ignore_progress
 from netgraph_deploy.schema.batches import StateBatch
-from netgraph_deploy.schema.coverage import BatchCoverage, CoverageCounts, CoverageSummary, MissingId
-from netgraph_deploy.schema.limits import DRIFT_MAX_MISSING_SHARE
+from netgraph_deploy.schema.coverage import BatchCoverage, CoverageCounts, CoverageSummary
+from netgraph_deploy.schema.features import feature_id
 
-# Leaf coverage on the release's model card.
-BASELINES = {"priority": "99.99%", "attack": "99.99%", "target": "99.99%", "block": "99.3%"}
-# An id in one or two states or games of a short file shows no pattern.
-_MIN_STATES = _MIN_GAMES = 3
-_MAX_TRACKED_GAMES = 1024
+# Leaf coverage on the model card of DraftZero's release, which is a tree network.
+_BASELINES = {"tree": {"priority": "99.99%", "attack": "99.99%", "target": "99.99%", "block": "99.3%"}}
 
 
-class ClassifiedId(MissingId):
-    games: NotRequired[int]
-    likely_cause: NotRequired[Literal["encoder drift", "new card"]]
-
-
-class KindCoverage(CoverageSummary):
+class DecisionCoverage(CoverageSummary):
     baseline: str | None
 
 
@@ -40,14 +42,14 @@ class CoverageReport(CoverageSummary):
     model_sha256: str
     untrained: bool
     games: int
-    """Up to _MAX_TRACKED_GAMES; 0 if the file has no `game` keys."""
-    by_decision: dict[str, KindCoverage]
+    """Up to MAX_TRACKED_GAMES; 0 if no file records its games."""
+    by_decision: dict[str, DecisionCoverage]
 
 
-def _split_runs(chunk: StateChunk, coverage: BatchCoverage) -> Iterator[tuple[str, object, StateBatch, BatchCoverage]]:
-    """The kind, game, states and coverage of each run of records that share the first two."""
+def _split_runs(chunk: StateChunk, coverage: BatchCoverage) -> Iterator[tuple[str, StateBatch, BatchCoverage]]:
+    """The decision type, states and coverage of each run of records that share the first."""
     start, batch = 0, chunk.batch
-    for (kind, game), run in groupby(chunk.records, lambda record: (record.kind, record.fields.get("game"))):
+    for decision_type, run in groupby(record.kind for record in chunk.records):
         stop = start + len(list(run))
         nodes, edges = (
             unknown[slice(*unknown.searchsorted(offsets[[start, stop]]))] - offsets[start]
@@ -56,84 +58,61 @@ def _split_runs(chunk: StateChunk, coverage: BatchCoverage) -> Iterator[tuple[st
                 (coverage.unknown_edges, batch.edge_offsets),
             )
         )
-        yield kind, game, batch.get_range(start, stop), BatchCoverage(coverage.leaf_counts[start:stop], nodes, edges)
+        yield decision_type, batch.get_range(start, stop), BatchCoverage(coverage.leaf_counts[start:stop], nodes, edges)
         start = stop
-
-
-def _add_game(game_sets: dict[int, int], ids: list[int], game_index: int, tracked_ids: Counter[int]) -> None:
-    for feature in ids:
-        game_sets[feature] = game_sets.get(feature, 0) | 1 << game_index
-    if len(game_sets) > 2 * len(tracked_ids):  # bounds memory, as CoverageCounts does
-        for feature in game_sets.keys() - tracked_ids.keys():
-            del game_sets[feature]
-
-
-def _classify(entry: ClassifiedId, game_set: int, game_count: int) -> None:
-    """A new card occurs in the few games whose decks contain it. A change of the encoder affects most games."""
-    if game_count:
-        entry["games"] = game_set.bit_count()
-    if "known_as" in entry:
-        entry["likely_cause"] = "encoder drift"
-    elif game_count >= _MIN_GAMES:
-        entry["likely_cause"] = "encoder drift" if entry["games"] > game_count / 2 else "new card"
-    elif entry["share"] > DRIFT_MAX_MISSING_SHARE and entry["states"] >= _MIN_STATES:
-        entry["likely_cause"] = "encoder drift"
-
-
-def _find_id_problems(kind: str, missing: list[ClassifiedId], max_share: float, game_count: int) -> Iterator[str]:
-    for entry in missing:
-        if "known_as" in entry or (entry["share"] > max_share and entry["states"] >= _MIN_STATES):
-            name = f" ({entry['name']!r})" if "name" in entry else ""
-            games = f" and {entry['games']} of {game_count} games" if game_count else ""
-            spelling = f"; the vocabulary has {entry['known_as']!r}" if "known_as" in entry else ""
-            cause = f"; likely cause: {entry['likely_cause']}" if "likely_cause" in entry else ""
-            occurrence = f"{entry['share']:.1%} of states{games}"
-            yield f"{kind} {entry['id']}{name} is unknown and occurs in {occurrence}{spelling}{cause}"
 
 
 def measure_coverage(
     model: ModelFile,
-    path: Path,
+    paths: StatePaths,
     names_path: Path | None,
-    min_coverage: float,
-    max_share: float,
+    limits: CoverageLimits,
     report_progress: ReportProgress = ignore_progress,
 ) -> CoverageReport:
     info, names = model.info, read_names(names_path) if names_path else {}
-    overall, by_kind = CoverageCounts(), defaultdict[str, CoverageCounts](CoverageCounts)
-    game_indices: dict[str, int] = {}
-    leaf_games: dict[int, int] = {}
-    label_games: dict[int, int] = {}
-    for chunk in read_state_chunks(path):
-        coverage = BatchCoverage.look_up(chunk.batch, info.leaves, info.edges)
+    family, evidence, detector = info.architecture.get_family(), Evidence(info), MismatchDetector(info)
+    by_decision = defaultdict[str, CoverageCounts](CoverageCounts)
+    absent_ids = {*info.leaves.ids.tolist(), *info.edges.ids.tolist()}
+    for chunk in read_state_chunks(paths):
+        coverage = BatchCoverage.look_up(chunk.batch, info.leaves, info.edges, family)
         coverage = coverage.exclude_leaves(chunk.batch, info.omitted_leaf_ids)
-        overall.add(chunk.batch, coverage)
-        for kind, game, batch, part in _split_runs(chunk, coverage):
-            by_kind[kind].add(batch, part)
-            if game is not None and (str(game) in game_indices or len(game_indices) < _MAX_TRACKED_GAMES):
-                game_index = game_indices.setdefault(str(game), len(game_indices))
-                _add_game(leaf_games, batch.indices[part.unknown_nodes].tolist(), game_index, overall.missing_leaves)
-                _add_game(
-                    label_games, batch.edge_label[part.unknown_edges].tolist(), game_index, overall.missing_labels
-                )
+        evidence.add(chunk, coverage)
+        detector.add(chunk)
+        for decision_type, batch, run_coverage in _split_runs(chunk, coverage):
+            by_decision[decision_type].add(batch, run_coverage)
+        if names:
+            absent_ids.difference_update(chunk.batch.indices.tolist(), chunk.batch.edge_label.tolist())
         report_progress("Reading states", chunk.progress)
 
-    summary, problems = overall.summarize(max_ids=None), overall.find_problems(min_coverage, max_share=math.inf)
-    for kind, missing, vocabulary, game_sets in (
-        ("leaf", cast(list[ClassifiedId], summary["missing_leaves"]), info.leaves, leaf_games),
-        ("edge label", cast(list[ClassifiedId], summary["missing_edge_labels"]), info.edges, label_games),
-    ):
-        add_names(missing, names, vocabulary)
+    summary, mismatch = evidence.counts.summarize(max_ids=None), detector.describe_mismatch()
+    problems = [mismatch] if mismatch else []
+    missing_by_type: dict[IdType, list[ClassifiedId]] = {
+        "leaf": cast(list[ClassifiedId], summary["missing_leaves"]),
+        "edge label": cast(list[ClassifiedId], summary["missing_edge_labels"]),
+    }
+    for id_type, missing in missing_by_type.items():
+        add_names(missing, names, info.leaves if id_type == "leaf" else info.edges)
         for entry in missing:
-            _classify(entry, game_sets.get(entry["id"], 0), len(game_indices))
-        problems += _find_id_problems(kind, missing, max_share, len(game_indices))
+            # The encoder has distinct strings that differ only in case, such as a subtype and a token's name.
+            if "known_as" in entry and is_rare(entry, limits) and feature_id(entry["known_as"]) not in absent_ids:
+                del entry["known_as"]
+        classify_ids(id_type, missing, evidence, limits)
+        if mismatch:
+            for entry in missing:
+                entry["likely_cause"] = "other encoder"
+        else:
+            problems += find_problems(id_type, missing, evidence, limits)
+    baselines = _BASELINES.get(family.name, {})
     return CoverageReport(
         passed=not problems,
         problems=problems,
         model=info.name,
         model_sha256=model.sha256,
         untrained=info.untrained,
-        games=len(game_indices),
+        games=evidence.game_count,
         **summary,
-        by_decision={x: KindCoverage(**by_kind[x].summarize(0), baseline=BASELINES.get(x)) for x in sorted(by_kind)},
+        by_decision={
+            decision_type: DecisionCoverage(**counts.summarize(0), baseline=baselines.get(decision_type))
+            for decision_type, counts in sorted(by_decision.items())
+        },
     )

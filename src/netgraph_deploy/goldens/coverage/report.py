@@ -4,7 +4,8 @@ from collections import Counter
 from typing import cast
 
 from netgraph_deploy.files.terminal import format_terminal_table
-from netgraph_deploy.goldens.coverage.measurement import ClassifiedId, CoverageReport
+from netgraph_deploy.goldens.coverage.causes import ClassifiedId
+from netgraph_deploy.goldens.coverage.measurement import CoverageReport
 from netgraph_deploy.schema.coverage import CoverageSummary, MissingId
 from netgraph_deploy.schema.metadata import UNTRAINED_NOTICE
 
@@ -12,19 +13,19 @@ _LISTED_PROBLEMS = 8
 
 
 def _format_decisions(report: CoverageReport) -> str:
-    def format_row(kind: str, summary: CoverageSummary, baseline: str | None) -> tuple[str, ...]:
+    def format_row(decision_type: str, summary: CoverageSummary, baseline: str | None) -> tuple[str, ...]:
         leaves, labels = f"{summary['leaf_coverage']:.3%}", f"{summary['edge_label_coverage']:.3%}"
-        return kind, f"{summary['states']:,}", leaves, baseline or "-", labels
+        return decision_type, f"{summary['states']:,}", leaves, baseline or "-", labels
 
-    rows = [format_row(kind, summary, summary["baseline"]) for kind, summary in report["by_decision"].items()]
+    rows = [format_row(name, summary, summary["baseline"]) for name, summary in report["by_decision"].items()]
     header = ("decision", "states", "leaves known", "on the card", "labels known")
     return format_terminal_table(header, [*rows, format_row("all", report, None)])
 
 
-def _format_missing(kind: str, missing: list[MissingId], occurrence_count: int, game_count: int, top: int) -> str:
+def _format_missing(id_type: str, missing: list[MissingId], occurrence_count: int, game_count: int, top: int) -> str:
     entries = cast(list[ClassifiedId], missing)
     causes = Counter(entry["likely_cause"] for entry in entries if "likely_cause" in entry)
-    heading = f"Missing {kind}: {len(entries):,} ids, {occurrence_count:,} occurrences"
+    heading = f"Missing {id_type}: {len(entries):,} ids, {occurrence_count:,} occurrences"
     if causes:
         heading += ". Likely cause: " + ", ".join(f"{cause} for {count:,}" for cause, count in sorted(causes.items()))
     rows = [
@@ -48,14 +49,14 @@ def _format_missing(kind: str, missing: list[MissingId], occurrence_count: int, 
 def format_coverage_report(report: CoverageReport, top: int) -> str:
     """`top` is the number of missing ids to list, of leaves and of edge labels."""
     sections = [f"Model {report['model']!r} ({report['model_sha256'][:12]})", _format_decisions(report)]
-    for kind, missing, occurrence_count in (
+    for id_type, missing, occurrence_count in (
         ("leaves", report["missing_leaves"], report["unknown_leaves"]),
         ("edge labels", report["missing_edge_labels"], report["unknown_edge_labels"]),
     ):
         if missing:
-            sections.append(_format_missing(kind, missing, occurrence_count, report["games"], top))
+            sections.append(_format_missing(id_type, missing, occurrence_count, report["games"], top))
     problems = report["problems"][:_LISTED_PROBLEMS]
     if omitted_count := len(report["problems"]) - len(problems):
-        problems.append(f"{omitted_count:,} more ids; --json lists them")
+        problems.append(f"{omitted_count:,} more problems; --json lists them")
     status = [f"FAILED: {problem}" for problem in problems] or ["Coverage passed"]
     return "\n\n".join([*sections, "\n".join(status + [UNTRAINED_NOTICE] * report["untrained"])])

@@ -9,7 +9,7 @@ from netgraph_deploy.files.paths import require_file
 type StatePaths = Path | Sequence[Path]
 """Files and directories."""
 
-_SUFFIXES = (".hdf5", ".h5", ".jsonl", ".jsonl.gz")
+_SUFFIXES = tuple(suffix + gzip for suffix in (".hdf5", ".h5", ".jsonl") for gzip in ("", ".gz"))
 
 
 def _raise_error(error: OSError) -> None:

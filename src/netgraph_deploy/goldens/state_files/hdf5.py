@@ -4,14 +4,15 @@ import logging
 from collections.abc import Iterator
 from itertools import pairwise
 from pathlib import Path
-from typing import Any
+from typing import IO, Any
 
 import h5py
 import numpy as np
 from numpy.typing import NDArray
 
 from netgraph_deploy.errors import InputError, StateError, add_error_context
-from netgraph_deploy.goldens.state_files.records import StateChunk, StateRecord
+from netgraph_deploy.files.control_characters import escape_control_characters
+from netgraph_deploy.goldens.state_files.records import STANDARD_INPUT, StateChunk, StateRecord
 from netgraph_deploy.schema.batches import StateBatch
 from netgraph_deploy.schema.decisions import HEADS, USE
 from netgraph_deploy.schema.limits import MAX_EDGES, MAX_NODES, MAX_OPTIONS
@@ -38,7 +39,7 @@ _logger = logging.getLogger(LOGGER_NAME)
 class _StateFile:
     """Validates each slice as it is read, because HDF5 truncates a slice past the end without an error."""
 
-    def __init__(self, file: h5py.File, path: Path) -> None:
+    def __init__(self, file: h5py.File, path: Path | None) -> None:
         self._file, self._path = file, path
         self._datasets: dict[str, h5py.Dataset] = {}  # an open dataset keeps its decompressed chunks
         self._is_draftzero = "node_ids" in file
@@ -57,7 +58,11 @@ class _StateFile:
             if offsets is not None and not self.state_count <= offsets[-1] <= stored_count:
                 raise InputError(f"{key}_offsets ends at {offsets[-1]:,}, but there are {stored_count:,} states")
         if unfinished_count := stored_count - self.state_count:
-            _logger.warning("%s: skipping %d states after the last complete game", path, unfinished_count)
+            _logger.warning(
+                "%s: skipping %d states after the last complete game",
+                escape_control_characters(path or STANDARD_INPUT),
+                unfinished_count,
+            )
 
     def _read_group_offsets(self, key: str) -> Array | None:
         """The first state of each game or request, and a closing entry."""
@@ -198,14 +203,16 @@ def _validate_batch(stored: StateBatch, records: list[StateRecord]) -> StateBatc
         return StateBatch.from_states(states)
 
 
-def read_hdf5_chunks(path: Path, max_states: int) -> Iterator[StateChunk]:
+def read_hdf5_chunks(content: Path | IO[bytes], path: Path | None, max_states: int) -> Iterator[StateChunk]:
+    """`content` is `path` itself, or a copy of it."""
+    name = path or STANDARD_INPUT
     try:
         # MageZero's writer holds the file's lock until its JVM exits, and flushes after each game.
-        with h5py.File(path, "r", locking=False) as file, add_error_context(path):
+        with h5py.File(content, "r", locking=False) as file, add_error_context(name):
             state_file, start = _StateFile(file, path), 0
             while start < state_file.state_count:
                 chunk = state_file.read_chunk(start, max_states)
                 start += len(chunk.records)
                 yield chunk
     except (OSError, KeyError, RuntimeError) as error:  # h5py's types for corrupt data and metadata
-        raise InputError(f"{path} is truncated, corrupt or still being written ({error})") from None
+        raise InputError(f"{name} is truncated, corrupt or still being written ({error})") from None

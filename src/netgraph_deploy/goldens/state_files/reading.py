@@ -3,7 +3,9 @@
 import io
 import logging
 import os
+import shutil
 import stat
+import tempfile
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -11,6 +13,8 @@ import h5py
 
 from netgraph_deploy.errors import InputError
 from netgraph_deploy.files.compression import decompress_stream
+from netgraph_deploy.files.control_characters import escape_control_characters
+from netgraph_deploy.files.json_files import HDF5_MAGIC
 from netgraph_deploy.goldens.state_files.discovery import StatePaths, describe_paths, find_state_files
 from netgraph_deploy.goldens.state_files.hdf5 import read_hdf5_chunks
 from netgraph_deploy.goldens.state_files.json_lines import read_json_chunks
@@ -22,6 +26,13 @@ CHUNK_STATES = 256
 _logger = logging.getLogger(LOGGER_NAME)
 
 
+def _read_hdf5_stream(stream: io.BufferedReader, path: Path | None) -> Iterator[StateChunk]:
+    """HDF5 needs random access, which gzip and pipes lack."""
+    with tempfile.TemporaryFile() as copy:
+        shutil.copyfileobj(stream, copy)
+        yield from read_hdf5_chunks(copy, path, CHUNK_STATES)
+
+
 def read_stream_chunks(
     stream: io.BufferedReader, path: Path | None, *, is_interactive: bool = False
 ) -> Iterator[StateChunk]:
@@ -29,9 +40,12 @@ def read_stream_chunks(
     status = os.fstat(stream.fileno())
     is_file = stat.S_ISREG(status.st_mode)
     if path and is_file and h5py.is_hdf5(path):
-        return read_hdf5_chunks(path, CHUNK_STATES)
+        return read_hdf5_chunks(path, path, CHUNK_STATES)
+    content = decompress_stream(stream, str(path or STANDARD_INPUT))
+    if content.peek(len(HDF5_MAGIC)).startswith(HDF5_MAGIC):
+        return _read_hdf5_stream(content, path)
     return read_json_chunks(
-        decompress_stream(stream, str(path or STANDARD_INPUT)),
+        content,
         path,
         1 if is_interactive and not is_file else CHUNK_STATES,
         lambda: stream.tell() / max(status.st_size, 1) if is_file else None,
@@ -51,7 +65,7 @@ def read_file_chunks(files: list[Path], *, is_interactive: bool = False) -> Iter
                     records, batch, None if share is None else (completed_size + share * size) / total_size
                 )
         if is_empty and len(files) > 1:  # MageZero creates a file before its first game ends
-            _logger.warning("%s contains no states", file)
+            _logger.warning("%s contains no states", escape_control_characters(file))
         completed_size += size
 
 
