@@ -51,6 +51,9 @@ final class SelfTest {
         }
         Map<String, Double> limits = Limits.getParityLimits(session.info.precision);
         limits.keySet().removeIf(key -> key.endsWith("_mean"));
+        if (cases.stream().allMatch(testCase -> testCase.options.length < 2)) { // possible before format version 3
+            limits.keySet().removeAll(ParityMetrics.DECISION_MEASURES);
+        }
         ParityMetrics metrics = new ParityMetrics(limits);
         String failure = "Parity FAILED: " + modelName + " was not loaded, because it fails its self-test on "
                 + NativeRuntime.getDescription() + ": ";
@@ -59,7 +62,7 @@ final class SelfTest {
             List<int[][]> options = Collections.singletonList(first.options);
             first.compare(scorer.score(Collections.singletonList(first.state), options).get(0).scores, metrics);
             List<StateResult> results =
-                    scorer.score(cases.stream().map(x -> x.state).collect(Collectors.toList()), null);
+                    scorer.score(cases.stream().map(testCase -> testCase.state).collect(Collectors.toList()), null);
             for (int i = 0; i < cases.size(); i++) {
                 cases.get(i).compare(results.get(i).scores, metrics);
             }

@@ -2,6 +2,8 @@ package netgraph.deploy.tools;
 
 import java.util.Arrays;
 import java.util.Map;
+import java.util.Objects;
+import java.util.stream.Stream;
 import netgraph.deploy.Decision;
 import netgraph.deploy.Scores;
 import netgraph.deploy.internal.Limits;
@@ -16,7 +18,10 @@ public final class Parity {
         metrics = new ParityMetrics(limits(precision));
     }
 
-    /** The same names and values as in check.json. An unknown precision throws IllegalArgumentException. */
+    /**
+     * The limits by their names in check.json, before those of fp32 grow with the expected scores. An unknown precision
+     * throws IllegalArgumentException.
+     */
     public static Map<String, Double> limits(String precision) {
         return Limits.getParityLimits(precision);
     }
@@ -48,12 +53,17 @@ public final class Parity {
             throw new IllegalArgumentException("a line has no `expected`, so it is a state and not a golden");
         }
         metrics.addState(actual, new Outputs(expected.optionLogits, expected.use, expected.value, expected.valueX));
+        Stream.of(expected.priority, expected.target).filter(Objects::nonNull)
+                .forEach(scores -> metrics.addExpectedScores(unboxNodeScores(scores)));
     }
 
     private void addNodeScores(String head, float[] actual, Double[] expected) {
         if (expected != null) {
-            metrics.addNodeScores(head, actual,
-                    Arrays.stream(expected).mapToDouble(x -> x == null ? Double.NEGATIVE_INFINITY : x).toArray());
+            metrics.addNodeScores(head, actual, unboxNodeScores(expected));
         }
+    }
+
+    private static double[] unboxNodeScores(Double[] scores) {
+        return Arrays.stream(scores).mapToDouble(score -> score == null ? Double.NEGATIVE_INFINITY : score).toArray();
     }
 }
