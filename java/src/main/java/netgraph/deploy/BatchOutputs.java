@@ -5,10 +5,14 @@ import ai.onnxruntime.OrtSession;
 import java.nio.FloatBuffer;
 import java.nio.LongBuffer;
 import java.util.ArrayList;
+import java.util.Arrays;
 import java.util.List;
 
 /** The model's output tensors for one batch. They occupy native memory until {@link #close}. */
 final class BatchOutputs implements AutoCloseable {
+    /** A call that only reads the value omits these, and their arrays in its Scores are null. */
+    static final List<String> POLICY_OUTPUTS = Arrays.asList("priority", "target", "use");
+
     private final OrtSession.Result tensors;
 
     BatchOutputs(OrtSession.Result tensors) {
@@ -53,13 +57,16 @@ final class BatchOutputs implements AutoCloseable {
     }
 
     private static float[] readFloats(FloatBuffer buffer, int count) {
+        if (buffer == null) {
+            return null;
+        }
         float[] values = new float[count];
         buffer.get(values);
         return values;
     }
 
     private FloatBuffer getFloats(String name) {
-        return ((OnnxTensor) tensors.get(name).get()).getFloatBuffer();
+        return tensors.get(name).map(tensor -> ((OnnxTensor) tensor).getFloatBuffer()).orElse(null);
     }
 
     private LongBuffer getLongs(String name) {

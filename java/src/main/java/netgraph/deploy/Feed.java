@@ -12,21 +12,44 @@ import java.util.HashMap;
 import java.util.List;
 import java.util.Map;
 
-/** One call's input tensors, in one buffer that later calls reuse. */
+/**
+ * One call's input tensors, in buffers that later calls reuse. Creating a tensor takes several native calls, so the
+ * tensors of a fixed shape are created once.
+ */
 final class Feed implements AutoCloseable {
     private static final int ALIGNMENT = 8;
     private static final int INITIAL_BYTES = 1 << 15;
-    /** Covers the cache windows and every tensor's alignment padding. */
+    /** Covers the fixed tensors, or the alignment padding of the others. */
     private static final int RESERVED_BYTES = 256;
+    private static final int MAX_RINGS = 2;
 
     final Map<String, OnnxTensor> inputs = new HashMap<>(32);
 
     private final OrtEnvironment environment;
-    private final List<OnnxTensor> ownedTensors = new ArrayList<>();
+    private final List<OnnxTensor> fixedTensors = new ArrayList<>();
+    private final List<OnnxTensor> callTensors = new ArrayList<>();
+    private final DirectMemory fixedMemory = new DirectMemory(RESERVED_BYTES);
+    private final OnnxTensor zeroOffset;
+    private final OnnxTensor readNone;
+    private final OnnxTensor readAll;
+    private final ByteBuffer[] windowBuffers = new ByteBuffer[MAX_RINGS];
+    private final OnnxTensor[] windowTensors = new OnnxTensor[MAX_RINGS];
     private DirectMemory memory = new DirectMemory(INITIAL_BYTES);
 
-    Feed(OrtEnvironment environment) {
+    Feed(OrtEnvironment environment) throws OrtException {
         this.environment = environment;
+        zeroOffset = createFixedTensor(allocateBytes(fixedMemory, Integer.BYTES), 1, OnnxJavaType.INT32);
+        readNone = createFixedTensor(allocateBytes(fixedMemory, 1), 1, OnnxJavaType.BOOL);
+        readAll = createFixedTensor(allocateBytes(fixedMemory, 1).put(0, (byte) 1), 1, OnnxJavaType.BOOL);
+        for (int ring = 0; ring < MAX_RINGS; ring++) {
+            windowBuffers[ring] = allocateBytes(fixedMemory, 2 * Long.BYTES);
+            windowTensors[ring] = createFixedTensor(windowBuffers[ring], 2, OnnxJavaType.INT64);
+        }
+    }
+
+    /** Whether a call with these {@code options} scores no node. */
+    static boolean isValueOnly(List<int[][]> options) {
+        return options != null && options.stream().allMatch(stateOptions -> stateOptions.length == 0);
     }
 
     /** Only the nodes in each state's {@code options} are scored; every node if {@code options} is null. */
@@ -50,36 +73,43 @@ final class Feed implements AutoCloseable {
             }
             addInts(State.FIELD_NAMES[field], concatenated);
         }
-        addInts("offsets", allocateInts(offsets.length).put(offsets));
-        addInts("edge_offsets", allocateInts(offsets.length).put(edgeOffsets));
-        byte[] readMask = options == null ? new byte[] {1} : new byte[nodeCount];
-        for (int i = 0; options != null && i < offsets.length; i++) {
+        addOffsets("offsets", offsets);
+        addOffsets("edge_offsets", edgeOffsets);
+        if (options == null || isValueOnly(options)) {
+            inputs.put("read", options == null ? readAll : readNone);
+            return;
+        }
+        byte[] readMask = new byte[nodeCount];
+        for (int i = 0; i < offsets.length; i++) {
             for (int[] option : options.get(i)) {
                 for (int node : option) {
                     readMask[offsets[i] + node] = 1;
                 }
             }
         }
-        addBytes("read", allocateBytes(readMask.length).put(readMask), readMask.length, OnnxJavaType.BOOL);
+        ByteBuffer read = allocateBytes(memory, nodeCount).put(readMask);
+        read.rewind();
+        addTensor("read", OnnxTensor.createTensor(environment, read, new long[] {nodeCount}, OnnxJavaType.BOOL));
     }
 
-    /** Call after {@link #addStates}. */
-    void addCache(RingCache ring, long[] window) throws OrtException {
+    void addCache(int ringIndex, RingCache ring, long[] window) {
         inputs.putAll(ring.inputs);
-        ByteBuffer bounds = allocateBytes(2 * Long.BYTES).putLong(window[0]).putLong(window[1]);
-        addBytes(ring.windowInputName, bounds, 2, OnnxJavaType.INT64);
+        windowBuffers[ringIndex].putLong(0, window[0]).putLong(Long.BYTES, window[1]);
+        inputs.put(ring.windowInputName, windowTensors[ringIndex]);
     }
 
-    /** Frees the native tensors, and keeps the buffer for another call. */
+    /** Frees the call's native tensors, and keeps the buffer for another call. */
     void clear() {
-        ownedTensors.forEach(OnnxTensor::close);
-        ownedTensors.clear();
+        callTensors.forEach(OnnxTensor::close);
+        callTensors.clear();
         inputs.clear();
         memory.buffer.clear();
     }
 
     @Override
     public void close() {
+        fixedTensors.forEach(OnnxTensor::close);
+        fixedMemory.close();
         memory.close();
     }
 
@@ -91,7 +121,7 @@ final class Feed implements AutoCloseable {
         }
     }
 
-    private ByteBuffer allocateBytes(int count) {
+    private static ByteBuffer allocateBytes(DirectMemory memory, int count) {
         ByteBuffer slice = memory.buffer.slice().order(ByteOrder.nativeOrder());
         slice.limit(count);
         memory.buffer.position(memory.buffer.position() + (count + ALIGNMENT - 1) / ALIGNMENT * ALIGNMENT);
@@ -99,7 +129,7 @@ final class Feed implements AutoCloseable {
     }
 
     private IntBuffer allocateInts(int count) {
-        return allocateBytes(count * Integer.BYTES).asIntBuffer();
+        return allocateBytes(memory, count * Integer.BYTES).asIntBuffer();
     }
 
     private void addInts(String name, IntBuffer data) throws OrtException {
@@ -107,13 +137,22 @@ final class Feed implements AutoCloseable {
         addTensor(name, OnnxTensor.createTensor(environment, data, new long[] {data.limit()}));
     }
 
-    private void addBytes(String name, ByteBuffer data, int elementCount, OnnxJavaType type) throws OrtException {
-        data.rewind();
-        addTensor(name, OnnxTensor.createTensor(environment, data, new long[] {elementCount}, type));
+    private void addOffsets(String name, int[] offsets) throws OrtException {
+        if (offsets.length == 1) {
+            inputs.put(name, zeroOffset);
+        } else {
+            addInts(name, allocateInts(offsets.length).put(offsets));
+        }
+    }
+
+    private OnnxTensor createFixedTensor(ByteBuffer data, int elementCount, OnnxJavaType type) throws OrtException {
+        OnnxTensor tensor = OnnxTensor.createTensor(environment, data, new long[] {elementCount}, type);
+        fixedTensors.add(tensor);
+        return tensor;
     }
 
     private void addTensor(String name, OnnxTensor tensor) {
-        ownedTensors.add(tensor);
+        callTensors.add(tensor);
         inputs.put(name, tensor);
     }
 }

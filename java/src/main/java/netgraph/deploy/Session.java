@@ -6,7 +6,9 @@ import ai.onnxruntime.OrtLoggingLevel;
 import ai.onnxruntime.OrtSession;
 import java.io.IOException;
 import java.util.Deque;
+import java.util.LinkedHashSet;
 import java.util.List;
+import java.util.Set;
 import java.util.concurrent.ConcurrentLinkedDeque;
 
 /** ONNX Runtime's session and its input buffers. Threads may share one. */
@@ -16,6 +18,9 @@ final class Session implements AutoCloseable {
 
     private final OrtSession.SessionOptions sessionOptions;
     private final OrtSession session;
+    private final Set<String> allOutputs;
+    /** Each requested output costs several native calls and a copy. */
+    private final Set<String> valueOutputs;
     private final Deque<Feed> idleFeeds = new ConcurrentLinkedDeque<>();
 
     Session(ModelFile model, int threadCount) throws IOException {
@@ -30,6 +35,9 @@ final class Session implements AutoCloseable {
             sessionOptions.setMemoryPatternOptimization(false); // shapes inside the graph depend on the data
             sessionOptions.setCPUArenaAllocator(false); // threads contend for its lock, and it retains its memory
             session = environment.createSession(model.content, sessionOptions);
+            allOutputs = session.getOutputNames();
+            valueOutputs = new LinkedHashSet<>(allOutputs);
+            valueOutputs.removeAll(BatchOutputs.POLICY_OUTPUTS);
         } catch (OrtException error) {
             sessionOptions.close();
             String hint = info.precision.equals("bf16") ? "a CPU cannot run bf16, so export it at fp32 or int8"
@@ -48,9 +56,9 @@ final class Session implements AutoCloseable {
             feed.addStates(states, options);
             for (int i = 0; i < windows.length; i++) {
                 windows[i] = rings.get(i).acquireReadWindow();
-                feed.addCache(rings.get(i), windows[i]);
+                feed.addCache(i, rings.get(i), windows[i]);
             }
-            return new BatchOutputs(session.run(feed.inputs));
+            return new BatchOutputs(session.run(feed.inputs, Feed.isValueOnly(options) ? valueOutputs : allOutputs));
         } finally {
             for (int i = 0; i < windows.length && windows[i] != null; i++) {
                 rings.get(i).releaseReadWindow(windows[i]);

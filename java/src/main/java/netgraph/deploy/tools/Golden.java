@@ -40,9 +40,9 @@ public final class Golden {
         return new State(arrays.indices, arrays.values, arrays.edgeChild, arrays.edgeParent, arrays.edgeLabel);
     }
 
-    /** The call that a search makes for this state: decide at its own decisions, and value elsewhere. */
+    /** The call that a search makes: decide at its own decisions, and value elsewhere or without options. */
     public float search(NetGraph net) {
-        boolean decides = searcherDecides != null ? searcherDecides : options != null;
+        boolean decides = options != null && options.length > 0 && !Boolean.FALSE.equals(searcherDecides);
         return decides ? net.decide(state(), graphType, options).value() : net.value(state());
     }
 
