@@ -23,6 +23,8 @@ def check_bundles(run_java, bundles, *class_path):
     for result in results:
         assert result["status"] == 0, result["report"]
         assert result["passed_evicting_cache"]
+        assert result["own_encoder_log"] == []
+        assert len(result["other_encoder_log"]) == 1
     return results
 
 
@@ -33,6 +35,7 @@ def test_magezero_cases(run_java, get_bundle, class_path):
     results = check_bundles(run_java, [get_bundle(case) for case in MAGEZERO_CASES], *class_path)
     for case, result in zip(MAGEZERO_CASES, results, strict=True):
         assert result["root_errors"] == [ROOT_ERROR.format(count) for count in (0, 2) if case == "up-down-root"]
+        assert "tree network was likely given states of the entity encoder" in result["other_encoder_log"][0]
         assert result["zone_error"] == "the state has 8,193 typed nodes; the limit is 8,192"
         assert not set(result["missing_leaves"]) & set(PLAYER_NAME_IDS), case
     # The states do contain player names that a vocabulary omits.
@@ -46,6 +49,7 @@ def test_magezero_cases(run_java, get_bundle, class_path):
 )
 def test_entity_cases(run_java, get_bundle, cases, class_path):
     for result in check_bundles(run_java, [get_bundle(case) for case in cases], *class_path):
+        assert "entity network was likely given states of the tree encoder" in result["other_encoder_log"][0]
         assert "zone_error" not in result  # ZONE is a leaf, so the limit on typed nodes does not count it
 
 
@@ -82,3 +86,19 @@ def test_bench_reports_the_hits_of_an_empty_cache(run_java):
     assert result["sum_of_values"] == pytest.approx(sum(values), abs=1e-3)
     assert len(result["samples_ms"]) == state_count
     assert "ONNX Runtime" in result["runtime"]
+
+
+def test_bench_calls_value_for_entity_states_without_options(run_java, get_bundle, tmp_path):
+    bundle, goldens = get_bundle("entity-odd"), read_records(load_case("entity-odd").goldens)[:4]
+    decisions = [
+        {},
+        {"graph_type": None, "options": None, "searcher_decides": True},
+        {"graph_type": 0, "options": [], "searcher_decides": True},
+        {key: goldens[3][key] for key in ("graph_type", "options")},
+    ]
+    lines = [json.dumps({"state": golden["state"]} | fields) for golden, fields in zip(goldens, decisions, strict=True)]
+    (trace := tmp_path / "trace.jsonl").write_text("\n".join(lines))
+    process = run_java(*get_class_path_options(), "netgraph.deploy.tools.Bench", bundle, trace, 100)
+    assert process.returncode == 0, process.stderr
+    expected_sum = sum(golden["expected"]["value"] for golden in goldens)
+    assert json.loads(process.stdout)["sum_of_values"] == pytest.approx(expected_sum, abs=4e-4)

@@ -1,39 +1,51 @@
 package netgraph.deploy;
 
 import java.util.ArrayList;
+import java.util.Arrays;
 import java.util.HashMap;
 import java.util.LinkedHashMap;
 import java.util.List;
 import java.util.Locale;
 import java.util.Map;
+import java.util.stream.Stream;
 import netgraph.deploy.internal.Limits;
 
-/** Running vocabulary counts, which log one warning when they indicate encoder drift. */
+/** Running vocabulary counts, which log one warning when they indicate another encoder, or drift. */
 final class CoverageMonitor {
     private static final double MIN_COVERAGE = Limits.getDouble("min_coverage");
     private static final double MAX_MISSING_SHARE = Limits.getDouble("drift_max_missing_share");
     private static final int CHECK_INTERVAL = Limits.getInt("drift_check_interval");
     private static final int MAX_TRACKED_IDS = Limits.getInt("max_tracked_missing_ids");
+    private static final int MISMATCH_CHECK_STATES = Limits.getInt("mismatch_check_states");
+    private static final int MISMATCH_MIN_LEAVES = Limits.getInt("mismatch_min_leaves");
+    private static final int ZONE_ID = FeatureIds.hashName("ZONE");
     private static final int IDS_PER_SUMMARY = 10;
     private static final int IDS_PER_WARNING = 3;
 
+    private final Family family;
     private final int[] omittedLeafIds;
     private final Totals leaves = new Totals("leaf");
     private final Totals labels = new Totals("edge label");
     private long stateCount;
     private long nextCheck = CHECK_INTERVAL;
+    private boolean hasWarned;
 
-    CoverageMonitor(int[] omittedLeafIds) {
-        this.omittedLeafIds = omittedLeafIds;
+    CoverageMonitor(ModelInfo info) {
+        family = info.family;
+        omittedLeafIds = info.omittedLeafIds;
     }
 
-    synchronized void addResults(List<StateResult> results) {
-        for (StateResult result : results) {
-            leaves.addCounts(result.coverage.leaves.excludeIds(omittedLeafIds));
-            labels.addCounts(result.coverage.labels);
+    synchronized void addResults(List<State> states, List<StateResult> results) {
+        for (int i = 0; i < results.size(); i++, stateCount++) {
+            StateCoverage coverage = results.get(i).coverage;
+            StateCoverage.Counts leafCounts = coverage.leaves.excludeIds(omittedLeafIds);
+            leaves.addCounts(leafCounts);
+            labels.addCounts(coverage.labels);
+            if (stateCount < MISMATCH_CHECK_STATES && !hasWarned) {
+                checkEncoder(states.get(i), leafCounts, coverage.labels);
+            }
         }
-        stateCount += results.size();
-        if (stateCount >= nextCheck) {
+        if (stateCount >= nextCheck && !hasWarned) {
             checkDrift();
         }
     }
@@ -52,13 +64,35 @@ final class CoverageMonitor {
                 leaves.rankMissingIds(IDS_PER_SUMMARY), labels.rankMissingIds(IDS_PER_SUMMARY));
     }
 
+    /**
+     * Tree states have ZONE nodes and entity states have none. An artificial state may be either, so a state must also
+     * have the size of a real one, and low coverage.
+     */
+    private void checkEncoder(State state, StateCoverage.Counts leafCounts, StateCoverage.Counts labelCounts) {
+        boolean hasZone = Arrays.stream(state.getIndices()).anyMatch(id -> id == ZONE_ID);
+        if (hasZone != family.isTyped(ZONE_ID) && leafCounts.total >= MISMATCH_MIN_LEAVES
+                && Stream.of(leafCounts, labelCounts)
+                        .anyMatch(counts -> counts.getKnownCount() < MIN_COVERAGE * counts.total)) {
+            logWarning("The scores are unreliable, because this %s network was likely given states of the %s encoder: "
+                            + "a state has %s, and the vocabulary contains %d of its %d leaves and %d of its %d edge "
+                            + "labels.",
+                    family, hasZone ? Family.TREE : Family.ENTITY, hasZone ? "ZONE nodes" : "no ZONE node",
+                    leafCounts.getKnownCount(), leafCounts.total, labelCounts.getKnownCount(), labelCounts.total);
+        }
+    }
+
+    private void logWarning(String format, Object... values) {
+        hasWarned = true;
+        NetGraph.LOGGER.warning(String.format(Locale.ROOT, format, values));
+    }
+
     private void checkDrift() {
         List<String> problems = leaves.findProblems(stateCount);
         problems.addAll(labels.findProblems(stateCount));
-        nextCheck = problems.isEmpty() ? stateCount + CHECK_INTERVAL : Long.MAX_VALUE;
+        nextCheck = stateCount + CHECK_INTERVAL;
         if (!problems.isEmpty()) {
-            NetGraph.LOGGER.warning("The encoder may have drifted from this network's vocabulary: "
-                    + String.join("; ", problems) + ". `netgraph coverage` lists the missing ids.");
+            logWarning("The encoder may have drifted from this network's vocabulary: %s. "
+                    + "`netgraph coverage` lists the missing ids.", String.join("; ", problems));
         }
     }
 

@@ -32,7 +32,7 @@ public final class NetGraph implements AutoCloseable {
     private NetGraph(Bundle bundle, Options options) throws IOException {
         info = bundle.model.info;
         handle = new ScorerHandle(bundle, options);
-        monitor = new CoverageMonitor(info.omittedLeafIds);
+        monitor = new CoverageMonitor(info);
         batcher = new AsyncBatcher(options.asyncWorkers, this::scoreAsyncBatch);
         if (info.isUntrained) {
             LOGGER.warning("The model has untrained synthetic weights; use it only for tests and benchmarks.");
@@ -236,7 +236,7 @@ public final class NetGraph implements AutoCloseable {
 
     private List<StateResult> scoreStates(List<State> states, List<int[][]> options) {
         List<StateResult> results = handle.callScorer(scorer -> scorer.score(states, options));
-        monitor.addResults(results);
+        monitor.addResults(states, results);
         return results;
     }
 

@@ -48,6 +48,9 @@ final class StateCoverage {
 
         /** The counts as if the unknown occurrences of these ids were absent. */
         Counts excludeIds(int[] excludedIds) {
+            if (excludedIds.length == 0 || unknownIds.length == 0) {
+                return this;
+            }
             int[] kept = new int[unknownIds.length];
             int keptCount = 0;
             for (int id : unknownIds) {
@@ -60,6 +63,10 @@ final class StateCoverage {
                 }
             }
             return new Counts(total - unknownIds.length + keptCount, Arrays.copyOf(kept, keptCount));
+        }
+
+        int getKnownCount() {
+            return total - unknownIds.length;
         }
 
         boolean isAllUnknown() {

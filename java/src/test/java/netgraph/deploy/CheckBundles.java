@@ -27,7 +27,10 @@ public final class CheckBundles {
             result.put("status", Check.run(new PrintStream(report), argument));
             result.put("report", report.toString());
             try (NetGraph net = NetGraph.load(bundle, new Options().cacheEntries(100))) {
-                net.values(Fixtures.getStates(Fixtures.readTrace(bundle, Fixtures.SEARCH_TRACE, 4)));
+                List<State> realStates = Fixtures.getStates(Fixtures.readTrace(bundle, Fixtures.SEARCH_TRACE, 10));
+                Fixtures.LOG_MESSAGES.clear();
+                net.values(realStates);
+                result.put("own_encoder_log", new ArrayList<>(Fixtures.LOG_MESSAGES));
                 result.put("missing_leaves", net.coverage().missingLeaves().keySet());
                 Parity parity = new Parity(net.precision());
                 for (Golden golden : Fixtures.readBundleGoldens(bundle)) {
@@ -37,8 +40,19 @@ public final class CheckBundles {
                 result.put("root_errors", collectRootErrors(net));
                 result.put("zone_error", findZoneError(net));
             }
+            result.put("other_encoder_log", collectOtherEncoderLog(bundle));
             System.out.println(new Gson().toJson(result));
         }
+    }
+
+    private static List<String> collectOtherEncoderLog(Path bundle) throws IOException {
+        boolean isTree = Fixtures.readInfo(bundle).family == Family.TREE;
+        List<Golden> goldens = Fixtures.readGoldens(isTree ? Fixtures.ENTITY_GOLDENS : Fixtures.SEARCH_TRACE, 10);
+        try (NetGraph net = NetGraph.load(bundle, new Options().cacheEntries(0))) {
+            Fixtures.LOG_MESSAGES.clear();
+            goldens.forEach(golden -> net.value(golden.state()));
+        }
+        return new ArrayList<>(Fixtures.LOG_MESSAGES);
     }
 
     /** The error for a state with more ZONE nodes than the limit on typed nodes, or null. */
