@@ -20,6 +20,7 @@ if TYPE_CHECKING:
     from netgraph_deploy.api.evaluator import Evaluator
     from netgraph_deploy.api.exporting import export_bundle
     from netgraph_deploy.api.gnn_release import evaluate, load
+    from netgraph_deploy.api.server_check import check_against
     from netgraph_deploy.goldens.records import read_goldens
     from netgraph_deploy.schema import features as gn
     from netgraph_deploy.schema.decisions import Decision, option_logits, priors
@@ -37,6 +38,7 @@ __all__ = [
     "SetupError",
     "StateError",
     "check",
+    "check_against",
     "compare",
     "evaluate",
     "export_bundle",
@@ -59,6 +61,7 @@ _LAZY_EXPORTS = {
     "api.exporting": ("export_bundle",),
     "api.gnn_release": ("evaluate", "load"),
     "api.checking": ("check",),
+    "api.server_check": ("check_against",),
     "api.comparing": ("compare",),
     "goldens.records": ("read_goldens",),
     "schema.features": ("gn", "NodeType", "feature_id", "node_types"),

@@ -4,16 +4,22 @@ import time
 from pathlib import Path
 
 from netgraph_deploy.api.evaluator import Evaluator
+from netgraph_deploy.api.state_scoring import StateLocations, list_queries, list_state_files, score_chunk
 from netgraph_deploy.bundle.reading import GOLDENS_FILE
-from netgraph_deploy.errors import InputError, NonFiniteError, ParityError, add_error_context
-from netgraph_deploy.files.paths import require_file
+from netgraph_deploy.errors import InputError, add_error_context
 from netgraph_deploy.goldens.comparison.records import ComparedModel, ComparisonReport
-from netgraph_deploy.goldens.comparison.statistics import ALL_KINDS, DifferenceStatistics
+from netgraph_deploy.goldens.comparison.statistics import ALL_DECISIONS, DifferenceStatistics
+from netgraph_deploy.goldens.state_files.discovery import describe_paths
 from netgraph_deploy.goldens.state_files.reading import read_state_chunks
 from netgraph_deploy.goldens.state_files.records import DECISION_KINDS, ReportProgress, StateChunk, ignore_progress
 from netgraph_deploy.release.source import Location
-from netgraph_deploy.schema.limits import PARITY_LIMITS
 from netgraph_deploy.schema.metadata import ModelInfo
+from netgraph_deploy.schema.parity_measures import (
+    compare_outputs,
+    compute_limits,
+    get_lower_precision,
+    is_within_limits,
+)
 from netgraph_deploy.schema.scores import Scores
 from netgraph_deploy.settings import BackendName, Precision
 
@@ -23,21 +29,15 @@ class _TimedModel:
         self._label, self._net = label, net
         self._state_count, self._seconds = 0, 0.0
 
-    def score(self, chunk: StateChunk, path: Path) -> tuple[list[Scores], list[int]]:
-        """The scores, and the indices of the states that have no known leaf."""
-        location = f"model {self._label} on {path}, {chunk.records[0].location} to {chunk.records[-1].location}"
-        try:
-            with add_error_context(location):
-                if not self._state_count and self._net.capabilities.on_gpu:
-                    self._net.score_batch(chunk.batch)  # prepares the kernels
-                    self._net.reset()
-                start_time = time.perf_counter()
-                result, unknown_states = self._net.score_batch(chunk.batch)
-        except NonFiniteError as error:
-            raise ParityError(f"Comparison FAILED: {location}: {error}") from None
+    def score(self, chunk: StateChunk) -> tuple[list[Scores], list[int]]:
+        if not self._state_count and self._net.capabilities.on_gpu:
+            score_chunk(self._net, chunk, self._label)  # prepares the kernels
+            self._net.reset()
+        start_time = time.perf_counter()
+        result = score_chunk(self._net, chunk, self._label)
         self._seconds += time.perf_counter() - start_time
         self._state_count += len(chunk.batch)
-        return result.scores.split(), unknown_states
+        return result
 
     def describe(self) -> ComparedModel:
         return ComparedModel(
@@ -50,45 +50,52 @@ class _TimedModel:
         )
 
 
-def _select_limits(a: ModelInfo, b: ModelInfo) -> dict[str, float]:
+def _select_limits(a: ModelInfo, b: ModelInfo, max_abs_score: float) -> dict[str, float]:
     """Those of the lower precision if both models have one source, whatever its goldens. Otherwise none."""
-    hashes = [{name: x for name, x in info.source_hashes.items() if not name.startswith("goldens")} for info in (a, b)]
-    if hashes[0] != hashes[1]:
-        return {}
-    candidates = PARITY_LIMITS[a.precision], PARITY_LIMITS[b.precision]
-    return dict(max(candidates, key=lambda limits: limits.get("option_points_max", 0)))
+    hashes = [
+        {name: digest for name, digest in info.source_hashes.items() if not name.startswith("goldens")}
+        for info in (a, b)
+    ]
+    return (
+        compute_limits(get_lower_precision(a.precision, b.precision), max_abs_score) if hashes[0] == hashes[1] else {}
+    )
 
 
 def _compare_evaluators(
-    a: Evaluator, b: Evaluator, path: Path, limit: int | None, report_progress: ReportProgress
+    a: Evaluator, b: Evaluator, files: list[Path], limit: int | None, report_progress: ReportProgress
 ) -> ComparisonReport:
-    models, statistics, skipped_count = (_TimedModel("A", a), _TimedModel("B", b)), DifferenceStatistics(), 0
-    for chunk in read_state_chunks(path, limit):
-        queries = [record.parse_query_in(path) for record in chunk.records]
-        chunk.batch.select_nodes([query.nodes if query else () for query in queries])
-        (scores_a, unknown_a), (scores_b, unknown_b) = (model.score(chunk, path) for model in models)
+    models = _TimedModel("model A", a), _TimedModel("model B", b)
+    statistics, skipped_count = DifferenceStatistics(), 0
+    family = a.info.architecture.get_family()
+    for chunk in read_state_chunks(files, limit):
+        (scores_a, unknown_a), (scores_b, unknown_b) = (model.score(chunk) for model in models)
         skipped = {*unknown_a, *unknown_b}
         skipped_count += len(skipped)
-        for index, (record, query) in enumerate(zip(chunk.records, queries, strict=True)):
+        for index, record in enumerate(chunk.records):
+            queries = list_queries(chunk, index, family)
             if index not in skipped:
-                with add_error_context(f"{path}, {record.location}"):
-                    statistics.add(record, chunk.get_state(index), query, scores_a[index], scores_b[index])
+                with add_error_context(record.full_location):  # an option may be a leaf
+                    difference = compare_outputs(scores_a[index], scores_b[index], queries)
+                statistics.add(difference, record)
         report_progress("Comparing", chunk.progress)
-    overall = statistics.by_kind[ALL_KINDS]
+    overall = statistics.by_decision[ALL_DECISIONS]
     if not overall.win_points.count:
-        raise InputError(f"{path}: no state has a leaf in both models' vocabularies; check the encoder version")
-    limits, measures = _select_limits(a.info, b.info), statistics.get_measures()
-    kinds = [kind for kind in (*DECISION_KINDS, ALL_KINDS) if kind in statistics.by_kind]
+        raise InputError(
+            f"{describe_paths(files)}: no state has a leaf in both models' vocabularies; check the encoder version"
+        )
+    measures = statistics.measures.summarize()
+    limits = _select_limits(a.info, b.info, statistics.measures.max_abs_score)
+    decision_types = [name for name in (*DECISION_KINDS, ALL_DECISIONS) if name in statistics.by_decision]
     return ComparisonReport(
-        passed=all(measures.get(key, 0) <= bound for key, bound in limits.items()) if limits else None,
+        passed=is_within_limits(measures, limits) if limits else None,
         a=models[0].describe(),
         b=models[1].describe(),
-        file=path.name,
+        file=files[0].name if len(files) == 1 else f"{len(files):,} files",
         states=overall.win_points.count,
         skipped_states=skipped_count,
         limits=limits,
         measures=measures,
-        by_decision={kind: statistics.by_kind[kind].summarize() for kind in kinds},
+        by_decision={name: statistics.by_decision[name].summarize() for name in decision_types},
         worst=statistics.get_worst_states(),
         tails={"option_points": overall.option_points.compute_tail(), "win_points": overall.win_points.compute_tail()},
     )
@@ -97,7 +104,7 @@ def _compare_evaluators(
 def compare(
     a: Location,
     b: Location,
-    states: Location | None = None,
+    states: StateLocations | None = None,
     *,
     precision_a: Precision | None = None,
     precision_b: Precision | None = None,
@@ -109,16 +116,16 @@ def compare(
     limit: int | None = None,
     report_progress: ReportProgress = ignore_progress,
 ) -> ComparisonReport:
-    """Compare two bundles or sources on the first `limit` states of a file; by default, on A's goldens.
+    """Compare two bundles or sources on the first `limit` states of files or directories; by default, on A's goldens.
 
     For two exports of one source, the report's `passed` applies the parity limits. For two networks it is None.
     """
     if limit is not None and (type(limit) is not int or limit < 1):
         raise InputError(f"limit must be a positive integer, not {limit!r}")
-    path = None if states is None else require_file(Path(states))
+    files = None if states is None else list_state_files(states)
     with (
         Evaluator(a, backend_a, threads, device=device_a, precision=precision_a) as net_a,
         Evaluator(b, backend_b, threads, device=device_b, precision=precision_b) as net_b,
     ):
-        path = path or (net_a if net_a.bundle.directory else net_b).bundle.get_file(GOLDENS_FILE)
-        return _compare_evaluators(net_a, net_b, path, limit, report_progress)
+        files = files or [(net_a if net_a.bundle.directory else net_b).bundle.get_file(GOLDENS_FILE)]
+        return _compare_evaluators(net_a, net_b, files, limit, report_progress)

@@ -13,8 +13,11 @@ from netgraph_deploy.cli.options import (
     BundleArgument,
     DeviceOption,
     JsonOption,
+    StatesOption,
     ThreadsOption,
 )
+from netgraph_deploy.errors import InputError
+from netgraph_deploy.settings import Precision
 
 if TYPE_CHECKING:
     from netgraph_deploy.goldens.parity import ParityReport
@@ -35,12 +38,42 @@ def print_report(report: "ParityReport", *, as_json: bool) -> int:
 def run_check(
     bundle: BundleArgument,
     goldens: Annotated[Path | None, Option(metavar="FILE", help="Goldens to use instead of the bundle's.")] = None,
+    against: Annotated[
+        str | None,
+        Option(metavar="URL", help="Compare with a running graph server, by default on the goldens' states."),
+    ] = None,
+    states: StatesOption = None,
+    against_precision: Annotated[
+        Precision | None, Option(help="The server's precision, if it is lower than the bundle's.")
+    ] = None,
     backend: BackendOption = "cpu",
     device: DeviceOption = None,
     threads: ThreadsOption = None,
     as_json: JsonOption = False,
 ) -> int:
-    """Compare a bundle with goldens."""
+    """Compare a bundle with goldens, or with a running graph server."""
     from netgraph_deploy.api.checking import check
 
-    return print_report(check(bundle, goldens, backend=backend, threads=threads, device=device), as_json=as_json)
+    if against is None:
+        if states or against_precision:
+            raise InputError("--states and --against-precision require --against URL; for other goldens, use --goldens")
+        return print_report(check(bundle, goldens, backend=backend, threads=threads, device=device), as_json=as_json)
+    if goldens:
+        raise InputError("--goldens does not apply with --against; to send a file's states, use --states")
+
+    from netgraph_deploy.api.server_check import check_against
+    from netgraph_deploy.cli.log_filters import omit_model_warnings
+    from netgraph_deploy.cli.progress import show_progress
+
+    with omit_model_warnings(), show_progress() as report_progress:
+        report = check_against(
+            bundle,
+            against,
+            states or None,
+            against_precision=against_precision or "fp32",
+            backend=backend,
+            threads=threads,
+            device=device,
+            report_progress=report_progress,
+        )
+    return print_report(report, as_json=as_json)

@@ -10,10 +10,10 @@ from typer import Argument, Option
 from netgraph_deploy.cli.options import (
     CHECK_FAILED,
     DONE,
-    STATES_HELP,
     BackendOption,
     DeviceOption,
     JsonOption,
+    StatesOption,
     ThreadsOption,
 )
 from netgraph_deploy.settings import Precision
@@ -24,7 +24,7 @@ PrecisionOption = Annotated[Precision | None, Option(help="The precision at whic
 def run_compare(
     a: Annotated[str, Argument(help="The baseline: a bundle or a source.", show_default=False)],
     b: Annotated[str, Argument(help="The bundle or source to compare with it.", show_default=False)],
-    states: Annotated[Path | None, Option(metavar="FILE", help=f"{STATES_HELP} Default: A's goldens.")] = None,
+    states: StatesOption = None,
     output: Annotated[
         Path | None, Option("--output", "-o", metavar="DIRECTORY", help="Also write a Markdown report and a plot.")
     ] = None,
@@ -38,7 +38,7 @@ def run_compare(
     limit: Annotated[int | None, Option(metavar="N", help="Use only the first N states.")] = None,
     as_json: JsonOption = False,
 ) -> int:
-    """Compare two models, precisions or backends on the same states."""
+    """Compare two models, precisions or backends on the same states, by default those of A's goldens."""
     from netgraph_deploy.api.comparing import compare
     from netgraph_deploy.cli.log_filters import omit_model_warnings
     from netgraph_deploy.cli.progress import show_progress
@@ -50,7 +50,7 @@ def run_compare(
         report = compare(
             a,
             b,
-            states,
+            states or None,
             precision_a=precision_a,
             precision_b=precision_b,
             backend_a=backend_a,
@@ -61,11 +61,14 @@ def run_compare(
             limit=limit,
             report_progress=report_progress,
         )
+    # Printed first, so that the result survives a failure to write the files.
+    print(json.dumps(report, indent=1) if as_json else format_comparison_text(report), flush=True)
     if output:
+        from netgraph_deploy.files.atomic_write import write_atomically
+        from netgraph_deploy.files.control_characters import escape_control_characters
         from netgraph_deploy.goldens.comparison.plot import save_comparison_plot
 
-        (output / "compare.md").write_text(format_comparison_markdown(report), encoding="utf-8", errors="replace")
+        write_atomically(output / "compare.md", format_comparison_markdown(report).encode())
         save_comparison_plot(report, output / PLOT_FILE)
-        print(f"Wrote compare.md and {PLOT_FILE} to {output}", file=sys.stderr)
-    print(json.dumps(report, indent=1) if as_json else format_comparison_text(report))
+        print(f"Wrote compare.md and {PLOT_FILE} to {escape_control_characters(output)}", file=sys.stderr)
     return CHECK_FAILED if report["passed"] is False else DONE

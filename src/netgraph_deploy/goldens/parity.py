@@ -1,7 +1,7 @@
-"""The parity check: runs goldens singly, in batches and through a cache, then compares the outputs."""
+"""The parity check: runs goldens unbatched, in batches and through a cache, then compares the outputs."""
 
-from collections.abc import Callable, Mapping, Sequence
-from typing import NamedTuple, NotRequired, TypedDict
+from collections.abc import Callable, Collection, Mapping, Sequence
+from typing import Literal, NamedTuple, NotRequired, TypedDict
 
 from netgraph_deploy.bundle.model_file import ModelFile
 from netgraph_deploy.errors import NonFiniteError
@@ -10,13 +10,21 @@ from netgraph_deploy.goldens.records import Golden
 from netgraph_deploy.runtime.backends.interface import Backend
 from netgraph_deploy.runtime.scorer import Scorer
 from netgraph_deploy.schema.batches import StateBatch
-from netgraph_deploy.schema.limits import PARITY_LIMITS
+from netgraph_deploy.schema.parity_measures import NODE_HEADS, compute_limits, find_max_abs_score
 from netgraph_deploy.schema.scores import Scores
 from netgraph_deploy.settings import Precision
 
 
+class ServerDescription(TypedDict):
+    url: str
+    protocol: Literal["binary", "lists"]
+    precision: Precision
+    skipped_states: int
+    """States in which the bundle knows no leaf."""
+
+
 class ParityReport(TypedDict):
-    """The content of check.json, which alone has the optional keys."""
+    """A check's result. Only a check against a server has `against`, and only check.json the other optional keys."""
 
     netgraph_bundle_format: NotRequired[int]
     passed: bool
@@ -28,6 +36,7 @@ class ParityReport(TypedDict):
     goldens: int
     limits: dict[str, float]
     modes: dict[str, ModeReport]
+    against: NotRequired[ServerDescription]
     goldens_origin: NotRequired[str]
     package_fingerprint: NotRequired[str]
     int8_layers: NotRequired[list[str]]
@@ -39,7 +48,7 @@ class ModeOutput(NamedTuple):
     all_nodes: bool
 
 
-def score_singly(scorer: Scorer, goldens: Sequence[Golden], *, all_nodes: bool) -> list[Scores]:
+def score_unbatched(scorer: Scorer, goldens: Sequence[Golden], *, all_nodes: bool) -> list[Scores]:
     batches = [StateBatch.from_states([golden.state]) for golden in goldens]
     if not all_nodes:
         batches = [batch.select_nodes([golden.query.nodes]) for batch, golden in zip(batches, goldens, strict=True)]
@@ -63,15 +72,31 @@ def run_modes(model: ModelFile, backend: Backend, goldens: Sequence[Golden]) -> 
 
     def fill_cache() -> list[Scores]:
         # Every other state first has only its options cached, which must not pass for a complete result.
-        score_singly(cached, goldens[::2], all_nodes=False)
-        return score_singly(cached, goldens, all_nodes=True)
+        score_unbatched(cached, goldens[::2], all_nodes=False)
+        return score_unbatched(cached, goldens, all_nodes=True)
 
     return {
-        "single": capture_output(lambda: score_singly(uncached, goldens, all_nodes=False), all_nodes=False),
+        "single": capture_output(lambda: score_unbatched(uncached, goldens, all_nodes=False), all_nodes=False),
         "batched": capture_output(lambda: score_batched(uncached, goldens), all_nodes=True),
         "filling_cache": capture_output(fill_cache, all_nodes=True),
         "warm_cache": capture_output(lambda: score_batched(cached, goldens[::-1])[::-1], all_nodes=True),
     }
+
+
+def create_parity_report(
+    model: ModelFile, identity: dict[str, str], state_count: int, limits: dict[str, float], modes: dict[str, ModeReport]
+) -> ParityReport:
+    return ParityReport(
+        passed=all(report["passed"] for report in modes.values()),
+        model=model.info.name,
+        model_sha256=model.sha256,
+        precision=model.info.precision,
+        untrained=model.info.untrained,
+        executed_by=identity,
+        goldens=state_count,
+        limits=limits,
+        modes=modes,
+    )
 
 
 def compare_modes(
@@ -79,28 +104,23 @@ def compare_modes(
     backend: Backend,
     goldens: Sequence[Golden],
     outputs: Mapping[str, ModeOutput],
-    limits: Mapping[str, float],
+    excluded_limits: Collection[str] = (),
 ) -> ParityReport:
+    """Per-node scores are optional in goldens, so their limit applies where the goldens and the mode have them."""
+    max_abs_score = find_max_abs_score(score for golden in goldens for score in golden.expected.values())
+    if not any(head in golden.expected for golden in goldens for head in NODE_HEADS):
+        excluded_limits = [*excluded_limits, "node_scores"]
+    limits = compute_limits(model.info.precision, max_abs_score, excluded_limits)
     modes: dict[str, ModeReport] = {}
     for mode, (scores, all_nodes) in outputs.items():
         if isinstance(scores, NonFiniteError):
             modes[mode] = ModeReport(passed=False, error=str(scores))
         else:
-            pairs = zip(goldens, scores, strict=True)
-            modes[mode] = summarize_errors([compare_scores(*pair, all_nodes=all_nodes) for pair in pairs], limits)
-    return ParityReport(
-        passed=all(report["passed"] for report in modes.values()),
-        model=model.info.name,
-        model_sha256=model.sha256,
-        precision=model.info.precision,
-        untrained=model.info.untrained,
-        executed_by=backend.identity,
-        goldens=len(goldens),
-        limits=dict(limits),
-        modes=modes,
-    )
+            differences = [compare_scores(*pair, all_nodes=all_nodes) for pair in zip(goldens, scores, strict=True)]
+            mode_limits = {name: limit for name, limit in limits.items() if all_nodes or name != "node_scores"}
+            modes[mode] = summarize_errors(differences, mode_limits)
+    return create_parity_report(model, backend.identity, len(goldens), limits, modes)
 
 
 def check_parity(model: ModelFile, backend: Backend, goldens: Sequence[Golden]) -> ParityReport:
-    outputs = run_modes(model, backend, goldens)
-    return compare_modes(model, backend, goldens, outputs, PARITY_LIMITS[model.info.precision])
+    return compare_modes(model, backend, goldens, run_modes(model, backend, goldens))

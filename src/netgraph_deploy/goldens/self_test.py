@@ -5,16 +5,18 @@ the options by `|`.
 """
 
 from collections.abc import Sequence
+from typing import Protocol
 
 import numpy as np
 
 from netgraph_deploy.bundle.model_file import ModelFile
-from netgraph_deploy.goldens.parity import ParityReport, capture_output, compare_modes, score_batched, score_singly
+from netgraph_deploy.goldens.parity import ParityReport, capture_output, compare_modes, score_batched, score_unbatched
 from netgraph_deploy.goldens.records import Golden, parse_golden
 from netgraph_deploy.runtime.backends.interface import Backend
 from netgraph_deploy.runtime.scorer import Scorer
-from netgraph_deploy.schema.limits import PARITY_LIMITS
+from netgraph_deploy.schema.decisions import DecisionQuery
 from netgraph_deploy.schema.metadata import SELF_TEST_KEY
+from netgraph_deploy.schema.parity_measures import DECISION_MEASURES
 from netgraph_deploy.schema.states import State
 
 SELF_TEST_SIZE = 3
@@ -23,10 +25,15 @@ _DECIMALS = 6
 _CACHE_ENTRIES = 1024
 
 
-def select_self_test[Case](cases: Sequence[Case], states: Sequence[State]) -> list[Case]:
-    """The cases with the smallest states, among those of at least a quarter of the median size."""
+class _HasQuery(Protocol):
+    @property
+    def query(self) -> DecisionQuery: ...
+
+
+def select_self_test[Case: _HasQuery](cases: Sequence[Case], states: Sequence[State]) -> list[Case]:
+    """The cases with the smallest states, among those with a choice and at least a quarter of the median size."""
     sizes = np.array([len(state.indices) + len(state.edge_child) for state in states])
-    order = np.lexsort((sizes, sizes < np.median(sizes) / 4))
+    order = np.lexsort((sizes, sizes < np.median(sizes) / 4, [len(case.query.options) < 2 for case in cases]))
     return [cases[index] for index in order[:SELF_TEST_SIZE].tolist()]
 
 
@@ -65,8 +72,10 @@ def parse_self_test(text: str) -> list[Golden]:
 def run_self_test(model: ModelFile, backend: Backend) -> ParityReport:
     """The first state alone, then all in a batch that finds it cached. Limits on means need more states."""
     goldens, scorer = parse_self_test(model.metadata[SELF_TEST_KEY]), Scorer(model, backend, _CACHE_ENTRIES)
-    limits = {key: limit for key, limit in PARITY_LIMITS[model.info.precision].items() if not key.endswith("_mean")}
+    excluded_limits = ["option_points_mean", "win_points_mean"]
+    if all(len(golden.query.options) < 2 for golden in goldens):  # format version 2 did not prefer a choice
+        excluded_limits += DECISION_MEASURES
     output = capture_output(
-        lambda: score_singly(scorer, goldens[:1], all_nodes=False) + score_batched(scorer, goldens), all_nodes=False
+        lambda: score_unbatched(scorer, goldens[:1], all_nodes=False) + score_batched(scorer, goldens), all_nodes=False
     )
-    return compare_modes(model, backend, goldens[:1] + goldens, {"self_test": output}, limits)
+    return compare_modes(model, backend, goldens[:1] + goldens, {"self_test": output}, excluded_limits)

@@ -35,12 +35,13 @@ def _draw_decisions(axes: Axes, report: ComparisonReport) -> None:
     rows = report["by_decision"]
     columns = [row["option_points"] for row in rows.values()], [row["win_points"] for row in rows.values()]
     for offset, summaries, (_, color) in zip((-0.2, 0.2), columns, _SERIES.values(), strict=True):
-        means, maxima = np.array([(x["mean"], x["max"]) if x else (0, 0) for x in summaries]).T
+        means, maxima = np.array([(points["mean"], points["max"]) if points else (0, 0) for points in summaries]).T
         whiskers = np.zeros_like(means), np.maximum(maxima - means, 0)
         axes.barh(np.arange(len(rows)) + offset, means, 0.36, xerr=whiskers, color=color, ecolor=color)
     labels = [
-        kind + (f"\n{row['top_option_agrees'] / row['decisions']:.1%} same top option" if row["decisions"] else "")
-        for kind, row in rows.items()
+        decision_type
+        + (f"\n{row['top_option_agrees'] / row['decisions']:.1%} same top option" if row["decisions"] else "")
+        for decision_type, row in rows.items()
     ]
     axes.set_yticks(range(len(rows)), labels, fontsize=9)
     axes.invert_yaxis()

@@ -2,7 +2,7 @@
 
 from typing import TypedDict
 
-from netgraph_deploy.goldens.comparison.statistics import KindSummary, WorstState
+from netgraph_deploy.goldens.comparison.statistics import DecisionSummary, WorstState
 from netgraph_deploy.settings import Precision
 
 
@@ -13,7 +13,7 @@ class ComparedModel(TypedDict):
     untrained: bool
     executed_by: dict[str, str]
     states_per_second: float
-    """In batches, through a cache that starts empty."""
+    """In batches that score every node, through a cache that starts empty."""
 
 
 class ComparisonReport(TypedDict):
@@ -22,12 +22,13 @@ class ComparisonReport(TypedDict):
     a: ComparedModel
     b: ComparedModel
     file: str
+    """Its name, or the number of files."""
     states: int
     skipped_states: int
     """States in which a model knows no leaf."""
     limits: dict[str, float]
     measures: dict[str, float]
-    by_decision: dict[str, KindSummary]
+    by_decision: dict[str, DecisionSummary]
     worst: list[WorstState]
     tails: dict[str, list[tuple[float, float]]]
     """For `option_points` and `win_points`: thresholds, each with the share of states above it."""

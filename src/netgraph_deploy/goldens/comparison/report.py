@@ -1,14 +1,16 @@
 """A comparison as terminal text or Markdown."""
 
 from collections.abc import Iterator, Sequence
+from pathlib import PurePath
 from typing import NamedTuple
 
+from netgraph_deploy.files.control_characters import escape_control_characters
 from netgraph_deploy.files.markdown import escape_markdown, format_table
 from netgraph_deploy.files.terminal import format_terminal_table
 from netgraph_deploy.goldens.comparison.records import ComparedModel, ComparisonReport
-from netgraph_deploy.goldens.comparison.statistics import ALL_KINDS, PointSummary
-from netgraph_deploy.goldens.report import MEASURE_LABELS
+from netgraph_deploy.goldens.comparison.statistics import ALL_DECISIONS, PointSummary
 from netgraph_deploy.schema.metadata import UNTRAINED_NOTICE
+from netgraph_deploy.schema.parity_measures import MEASURE_LABELS, describe_violation
 
 PLOT_FILE = "compare.png"
 
@@ -21,7 +23,7 @@ class _Table(NamedTuple):
 
 
 def format_model(model: ComparedModel) -> str:
-    name = "".join(filter(str.isprintable, model["model"][:40]))
+    name = escape_control_characters(model["model"][:40])
     return f"{name} {model['model_sha256'][:12]} ({model['precision']}, {model['executed_by']['backend']})"
 
 
@@ -44,35 +46,36 @@ def _create_tables(report: ComparisonReport) -> Iterator[_Table]:
     ]
     yield _Table("Models", ("", "model", "device", "states/s"), models, text_columns=3)
 
-    kinds = report["by_decision"].items()
+    by_decision = report["by_decision"].items()
     differences = [
         (
-            kind,
+            decision_type,
             f"{row['states']:,}",
             _format_share(row["top_option_agrees"], row["decisions"]),
             *_format_points(row["option_points"]),
             *_format_points(row["win_points"]),
         )
-        for kind, row in kinds
+        for decision_type, row in by_decision
     ]
     header = ("decision", "states", "same top option", "option mean", "p99", "max", "P(win) mean", "p99", "max")
     yield _Table("Differences in points", header, differences)
 
-    if report["by_decision"][ALL_KINDS]["recorded_moves"]:
+    if report["by_decision"][ALL_DECISIONS]["recorded_moves"]:
         moves = [
             (
-                kind,
+                decision_type,
                 *(
-                    _format_share(x, row["recorded_moves"])
-                    for x in (row["a_agrees_with_move"], row["b_agrees_with_move"])
+                    _format_share(count, row["recorded_moves"])
+                    for count in (row["a_agrees_with_move"], row["b_agrees_with_move"])
                 ),
             )
-            for kind, row in kinds
+            for decision_type, row in by_decision
         ]
         yield _Table("Agreement with the move played", ("decision", "A", "B"), moves)
 
     worst = [
         (
+            PurePath(row["file"]).name,
             row["kind"],
             str(row["index"]),
             str(row["line"] or "-"),
@@ -82,19 +85,25 @@ def _create_tables(report: ComparisonReport) -> Iterator[_Table]:
         )
         for row in report["worst"]
     ]
-    yield _Table("Worst states", ("decision", "index", "line", "option", "P(win)", "same top option"), worst)
+    yield _Table(
+        "Worst states",
+        ("file", "decision", "index", "line", "option", "P(win)", "same top option"),
+        worst,
+        text_columns=2,
+    )
 
     if limits := report["limits"]:
-        measures = [
-            (MEASURE_LABELS[key], f"{limits[key]:g}", f"{value:.3g}", "OVER" if value > limits[key] else "")
-            for key, value in report["measures"].items()
-            if key in limits
-        ]
+        measures = []
+        for name, limit in limits.items():
+            value = report["measures"].get(name)
+            measures.append(
+                (MEASURE_LABELS[name], *map(_format_number, (limit, value)), describe_violation(value, limit))
+            )
         yield _Table("Parity limits", ("measure", "limit", "actual", ""), measures)
 
 
 def _format_summary(report: ComparisonReport) -> list[str]:
-    states = f"{report['states']:,} states of {report['file']}"
+    states = f"{report['states']:,} states of {escape_control_characters(report['file'])}"
     if report["passed"] is None:
         lines = [f"Compared on {states}. The networks differ, so no limit applies."]
     else:
@@ -105,7 +114,7 @@ def _format_summary(report: ComparisonReport) -> list[str]:
 
 
 def format_comparison_text(report: ComparisonReport) -> str:
-    tables = [f"{x.title}\n{format_terminal_table(x.header, x.rows, x.text_columns)}" for x in _create_tables(report)]
+    tables = [f"{table.title}\n{format_terminal_table(*table[1:])}" for table in _create_tables(report)]
     return "\n\n".join([*tables, "\n".join(_format_summary(report))])
 
 
@@ -116,7 +125,8 @@ def format_comparison_markdown(report: ComparisonReport) -> str:
         sections += [f"## {title}", format_table(header, escaped, text_columns)]
     sections.append(
         "Points are percentage points of an option's softmax probability (the largest difference in a state) and of "
-        "P(win). Option figures count the states that have two or more options. Speeds are for batches, through a "
-        "cache that starts empty."
+        "P(win). Option figures count the states that have two or more options; a state recorded without "
+        "options has as options the nodes at which a policy head is read. Speeds are for batches that score every "
+        "node, through a cache that starts empty."
     )
     return "\n\n".join(sections) + "\n"

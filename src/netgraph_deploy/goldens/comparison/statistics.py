@@ -1,21 +1,16 @@
-"""Running statistics of two models' differences, in constant memory."""
+"""Running statistics of two models' differences."""
 
 import heapq
 from bisect import bisect_left
-from collections import Counter
+from collections import Counter, defaultdict
 from typing import TypedDict
 
 import numpy as np
 
-from netgraph_deploy.goldens.metrics import compare_scores
-from netgraph_deploy.goldens.records import Golden
 from netgraph_deploy.goldens.state_files.records import StateRecord
-from netgraph_deploy.schema.decisions import USE, DecisionQuery
-from netgraph_deploy.schema.limits import TIE_MARGIN
-from netgraph_deploy.schema.scores import Scores
-from netgraph_deploy.schema.states import State
+from netgraph_deploy.schema.parity_measures import ParityMeasures, StateDifference
 
-ALL_KINDS = "all"
+ALL_DECISIONS = "all"
 
 # The upper bounds of a histogram's bins, in points. Consecutive ones differ by under 1%.
 _BINS_PER_DECADE = 250
@@ -23,7 +18,6 @@ _BOUNDS: list[float] = np.logspace(-6, 2, 8 * _BINS_PER_DECADE + 1).tolist()
 _CURVE_STRIDE = _BINS_PER_DECADE // 10
 _MIN_P99_SAMPLES = 100
 _WORST_COUNT = 10
-_ABSOLUTE_MEASURES = ("option_logits", "use", "value_x", "value")
 
 
 class PointSummary(TypedDict):
@@ -33,7 +27,7 @@ class PointSummary(TypedDict):
     max: float
 
 
-class KindSummary(TypedDict):
+class DecisionSummary(TypedDict):
     states: int
     decisions: int
     """States with two or more options. Option points and agreement count only these."""
@@ -46,6 +40,7 @@ class KindSummary(TypedDict):
 
 
 class WorstState(TypedDict):
+    file: str
     index: int
     line: int | None
     kind: str
@@ -78,13 +73,13 @@ class PointHistogram:
         return [*tail, (self._max, 1 / self.count), (self._max, 0)] if tail else []
 
 
-class KindStatistics:
+class DecisionStatistics:
     def __init__(self) -> None:
         self.option_points, self.win_points = PointHistogram(), PointHistogram()
         self.counts: Counter[str] = Counter()
 
-    def summarize(self) -> KindSummary:
-        return KindSummary(
+    def summarize(self) -> DecisionSummary:
+        return DecisionSummary(
             states=self.win_points.count,
             decisions=self.option_points.count,
             top_option_agrees=self.counts["top_option_agrees"],
@@ -100,54 +95,38 @@ class DifferenceStatistics:
     """Model A has the role that the goldens have in the parity check."""
 
     def __init__(self) -> None:
-        self.by_kind = {ALL_KINDS: KindStatistics()}
-        self._max_errors = dict.fromkeys(_ABSOLUTE_MEASURES, 0.0)
-        self._top_option_changes = 0
+        self.measures = ParityMeasures()
+        self.by_decision = defaultdict[str, DecisionStatistics](DecisionStatistics)
         self._worst: list[tuple[float, int, WorstState]] = []
 
-    def add(self, record: StateRecord, state: State, query: DecisionQuery | None, a: Scores, b: Scores) -> None:
-        is_decision = query is not None and len(query.options) > 1
-        query = query or DecisionQuery(USE, [[], []])
-        expected = {key: np.array(value, np.float64) for key, value in a.items() if key in _ABSOLUTE_MEASURES}
-        golden = Golden(state, query, expected | {"option_logits": query.compute_logits(a)})
-        comparison = compare_scores(golden, b, all_nodes=False)
-        errors, is_same = comparison.errors, comparison.top == comparison.reference_top
-        for key in _ABSOLUTE_MEASURES:
-            self._max_errors[key] = max(self._max_errors[key], errors[key])
-        self._top_option_changes += is_decision and not is_same and comparison.margin > TIE_MARGIN
-
-        played = record.get_played_options(len(query.options))
-        if record.kind not in self.by_kind:
-            self.by_kind[record.kind] = KindStatistics()
-        for statistics in (self.by_kind[ALL_KINDS], self.by_kind[record.kind]):
+    def add(self, difference: StateDifference, record: StateRecord) -> None:
+        self.measures.add(difference)
+        errors, top = difference.errors, difference.top_option
+        played_options = record.get_played_options(len(record.fields.get("options") or ()))
+        for decision_type in (ALL_DECISIONS, record.kind):
+            statistics = self.by_decision[decision_type]
             statistics.win_points.add(errors["win_points"])
-            if is_decision:
+            if top:
                 statistics.option_points.add(errors["option_points"])
                 statistics.counts.update(
-                    top_option_agrees=int(is_same),
-                    recorded_moves=int(bool(played)),
-                    a_agrees_with_move=played.count(comparison.reference_top),
-                    b_agrees_with_move=played.count(comparison.top),
+                    top_option_agrees=int(not top.is_changed),
+                    recorded_moves=int(bool(played_options)),
+                    a_agrees_with_move=played_options.count(top.expected),
+                    b_agrees_with_move=played_options.count(top.actual),
                 )
 
         worst = WorstState(
+            file=str(record.path),
             index=record.index,
             line=record.line,
             kind=record.kind,
-            option_points=errors["option_points"] if is_decision else None,
+            option_points=errors["option_points"] if top else None,
             win_points=errors["win_points"],
-            same_top_option=is_same if is_decision else None,
+            same_top_option=not top.is_changed if top else None,
         )
+        state_count = self.by_decision[ALL_DECISIONS].win_points.count
         push = heapq.heappush if len(self._worst) < _WORST_COUNT else heapq.heappushpop
-        push(self._worst, (max(worst["option_points"] or 0, worst["win_points"]), -record.index, worst))
+        push(self._worst, (max(errors["option_points"], errors["win_points"]), -state_count, worst))
 
     def get_worst_states(self) -> list[WorstState]:
         return [state for *_, state in sorted(self._worst, reverse=True)]
-
-    def get_measures(self) -> dict[str, float]:
-        """Under the names of the parity limits."""
-        measures, overall = dict(self._max_errors), self.by_kind[ALL_KINDS]
-        for key, histogram in (("option_points", overall.option_points), ("win_points", overall.win_points)):
-            if summary := histogram.summarize():
-                measures[f"{key}_mean"], measures[f"{key}_max"] = summary["mean"], summary["max"]
-        return measures | {"top_option_changes": self._top_option_changes}
