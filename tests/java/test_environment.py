@@ -56,8 +56,8 @@ def test_exit_during_loads_and_calls_does_not_crash(run_java, onnxruntime, scale
     for _ in range(scale):
         process = run_java(*get_class_path_options(onnxruntime), "netgraph.deploy.ExitWhileRunning", BUNDLE)
         assert process.returncode == 42, process.stdout + process.stderr
-        refusals = ["the JVM is shutting down, so ONNX Runtime cannot be called"] * 4
-        assert sorted(process.stdout.splitlines()) == [*refusals, "the running load finished"], process.stderr
+        rejections = ["the JVM is shutting down, so ONNX Runtime cannot be called"] * 4
+        assert sorted(process.stdout.splitlines()) == [*rejections, "the running load finished"], process.stderr
 
 
 def test_statistics_and_coverage_work_in_a_shutdown_hook(run_java):

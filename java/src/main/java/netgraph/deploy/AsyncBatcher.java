@@ -30,7 +30,7 @@ final class AsyncBatcher implements AutoCloseable {
     private final ExecutorService completions = Executors.newCachedThreadPool(createThreadFactory("netgraph-callback"));
     private final ThreadPoolExecutor workers;
 
-    /** {@code score} returns one supplier per state, which may reject that state. Threads start at the first request. */
+    /** {@code score} returns one supplier per state, which may reject it. Threads start at the first request. */
     AsyncBatcher(int workerCount, Function<List<State>, List<Supplier<Scores>>> score) {
         this.score = score;
         workers = new ThreadPoolExecutor(workerCount, workerCount, IDLE_TIMEOUT_SECONDS, TimeUnit.SECONDS,

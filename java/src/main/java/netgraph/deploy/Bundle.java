@@ -87,7 +87,7 @@ final class Bundle {
                 : new Bundle(model, SelfTest.readFirstGoldens(resolveFile(directory, GOLDENS)));
     }
 
-    /** Whether an export wrote this directory, which may be damaged since. */
+    /** Whether an export wrote this directory, which may have been corrupted since. */
     private static boolean isBundle(Path directory) {
         try {
             return JsonRecord.parse(Checksums.readText(resolveFile(directory, REPORT))).has(FORMAT_KEY);

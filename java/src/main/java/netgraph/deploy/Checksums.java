@@ -46,7 +46,7 @@ final class Checksums {
         // Git on Windows and some editors rewrite a text file's line endings, which leaves its content unchanged.
         if (!actual.equals(expected) && !(name.endsWith(".json") && hashText(readText(file)).equals(expected))) {
             throw new IOException(String.format(
-                    "%s is damaged, incomplete or edited: its sha256 is %.12s..., expected %.12s...; %s",
+                    "%s is corrupt, incomplete or edited: its sha256 is %.12s..., expected %.12s...; %s",
                     file, actual, expected, HINT));
         }
     }

@@ -50,7 +50,7 @@ final class CoverageMonitor {
         }
     }
 
-    /** Refuses a state that has leaves, none of them in the vocabulary. */
+    /** Rejects a state that has leaves, none of them in the vocabulary. */
     void requireKnownLeaf(int stateIndex, StateCoverage coverage) {
         if (coverage.leaves.isAllUnknown() && coverage.leaves.excludeIds(omittedLeafIds).isAllUnknown()) {
             throw Errors.createArgumentError(
@@ -61,7 +61,7 @@ final class CoverageMonitor {
 
     synchronized Coverage summarize() {
         return new Coverage(stateCount, leaves.getCoverage(), labels.getCoverage(),
-                leaves.rankMissingIds(IDS_PER_SUMMARY), labels.rankMissingIds(IDS_PER_SUMMARY));
+                leaves.getMostFrequentMissingIds(IDS_PER_SUMMARY), labels.getMostFrequentMissingIds(IDS_PER_SUMMARY));
     }
 
     /**
@@ -97,13 +97,13 @@ final class CoverageMonitor {
     }
 
     private static final class Totals {
-        private final String kind;
+        private final String idType;
         private Map<Integer, Long> statesByMissingId = new HashMap<>();
         private long count;
         private long unknownCount;
 
-        Totals(String kind) {
-            this.kind = kind;
+        Totals(String idType) {
+            this.idType = idType;
         }
 
         void addCounts(StateCoverage.Counts counts) {
@@ -116,7 +116,7 @@ final class CoverageMonitor {
                 }
             }
             if (statesByMissingId.size() > 2 * MAX_TRACKED_IDS) { // bounds memory; only frequent ids are reported
-                statesByMissingId = rankMissingIds(MAX_TRACKED_IDS);
+                statesByMissingId = getMostFrequentMissingIds(MAX_TRACKED_IDS);
             }
         }
 
@@ -128,25 +128,25 @@ final class CoverageMonitor {
             List<String> problems = new ArrayList<>();
             if (getCoverage() < MIN_COVERAGE) {
                 problems.add(String.format(Locale.ROOT, "%s coverage is %.2f%%, below %.2f%%",
-                        kind, 100 * getCoverage(), 100 * MIN_COVERAGE));
+                        idType, 100 * getCoverage(), 100 * MIN_COVERAGE));
             }
-            rankMissingIds(IDS_PER_WARNING).forEach((id, states) -> {
+            getMostFrequentMissingIds(IDS_PER_WARNING).forEach((id, states) -> {
                 if (states > MAX_MISSING_SHARE * stateCount) {
                     problems.add(String.format(Locale.ROOT, "%s %d is unknown and occurs in %.0f%% of states",
-                            kind, id, 100.0 * states / stateCount));
+                            idType, id, 100.0 * states / stateCount));
                 }
             });
             return problems;
         }
 
         /** The most frequent first; ties in ascending id order. */
-        LinkedHashMap<Integer, Long> rankMissingIds(int maxCount) {
-            LinkedHashMap<Integer, Long> ranked = new LinkedHashMap<>();
+        LinkedHashMap<Integer, Long> getMostFrequentMissingIds(int maxCount) {
+            LinkedHashMap<Integer, Long> sorted = new LinkedHashMap<>();
             statesByMissingId.entrySet().stream()
                     .sorted(Map.Entry.<Integer, Long>comparingByValue().reversed().thenComparing(Map.Entry::getKey))
                     .limit(maxCount)
-                    .forEachOrdered(entry -> ranked.put(entry.getKey(), entry.getValue()));
-            return ranked;
+                    .forEachOrdered(entry -> sorted.put(entry.getKey(), entry.getValue()));
+            return sorted;
         }
     }
 }

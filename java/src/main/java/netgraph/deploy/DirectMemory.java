@@ -24,16 +24,16 @@ final class DirectMemory implements AutoCloseable {
     /** Neither this nor a view of it may be used after {@link #close}. */
     final ByteBuffer buffer;
 
-    private final AutoCloseable owner;
+    private final AutoCloseable allocation;
 
     DirectMemory(int byteCount) {
         if (JAVA_VERSION >= FIRST_ARENA_VERSION) {
-            owner = (AutoCloseable) invokeForeign("Arena", "ofShared", null);
+            allocation = (AutoCloseable) invokeForeign("Arena", "ofShared", null);
             buffer = (ByteBuffer) invokeForeign("MemorySegment", "asByteBuffer",
-                    invokeForeign("Arena", "allocate", owner, byteCount, ALIGNMENT));
+                    invokeForeign("Arena", "allocate", allocation, byteCount, ALIGNMENT));
         } else {
             buffer = ByteBuffer.allocateDirect(byteCount);
-            owner = this::invokeCleaner;
+            allocation = this::invokeCleaner;
         }
         buffer.order(ByteOrder.nativeOrder());
     }
@@ -47,7 +47,8 @@ final class DirectMemory implements AutoCloseable {
         long maxBytes = 0;
         try {
             usedBytes = ManagementFactory.getPlatformMXBeans(BufferPoolMXBean.class).stream()
-                    .filter(pool -> pool.getName().equals("direct")).mapToLong(BufferPoolMXBean::getTotalCapacity).sum();
+                    .filter(pool -> pool.getName().equals("direct"))
+                    .mapToLong(BufferPoolMXBean::getTotalCapacity).sum();
             maxBytes = Long.parseLong(ManagementFactory.getPlatformMXBean(HotSpotDiagnosticMXBean.class)
                     .getVMOption("MaxDirectMemorySize").getValue());
         } catch (RuntimeException | LinkageError error) {
@@ -59,7 +60,7 @@ final class DirectMemory implements AutoCloseable {
     @Override
     public void close() {
         try {
-            owner.close();
+            allocation.close();
         } catch (Exception error) {
             NetGraph.LOGGER.log(Level.FINE, "Cannot free a direct buffer before it is garbage collected", error);
         }

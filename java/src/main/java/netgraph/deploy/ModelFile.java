@@ -40,13 +40,13 @@ final class ModelFile {
             String checksum = metadata.get(ModelInfo.KEY_PREFIX + "sha256");
             if ((info.formatVersion > 1 || checksum != null) && !Checksums.formatDigest(digest).equals(checksum)) {
                 throw new IOException(name
-                        + ": the file is damaged or edited: its embedded checksum differs; copy or export it again");
+                        + ": the file is corrupt or edited: its embedded checksum differs; copy or export it again");
             }
             digest.update(content, checksumOffset, content.length - checksumOffset);
             sha256 = Checksums.formatDigest(digest);
             OptionalInputs.removeDefaults(content);
         } catch (NumberFormatException error) {
-            throw new IOException(name + ": the metadata is damaged; copy or export the file again", error);
+            throw new IOException(name + ": the metadata is corrupt; copy or export the file again", error);
         } catch (IllegalArgumentException error) {
             throw new IOException(name + ": " + error.getMessage(), error);
         }

@@ -31,11 +31,11 @@ final class ModelInfo {
 
     ModelInfo(Map<String, String> metadata) {
         if (!metadata.containsKey(KEY_PREFIX + "format_version")) {
-            throw new IllegalArgumentException("the file is damaged, or is not a model that `netgraph export` wrote");
+            throw new IllegalArgumentException("the file is corrupt, or is not a model that `netgraph export` wrote");
         }
         formatVersion = parseFormatVersion(getEntry(metadata, "format_version"));
         precision = getEntry(metadata, "precision");
-        Limits.getParityLimits(precision); // refuses an unknown precision
+        Limits.getParityLimits(precision); // rejects an unknown precision
         isUntrained = Boolean.parseBoolean(getEntry(metadata, "untrained"));
         cacheParts = Integer.parseInt(getEntry(metadata, "cache_parts"));
         rowWidth = Integer.parseInt(getEntry(metadata, "row_width"));
@@ -51,10 +51,11 @@ final class ModelInfo {
         selfTest = isVersion1 ? null : getEntry(metadata, "self_test");
     }
 
-    /** Refuses a format that a later release wrote. */
+    /** Rejects a format that a later release wrote. */
     static int parseFormatVersion(String version) {
         if (!FORMAT_VERSIONS.contains(version)) {
-            throw Errors.createArgumentError("unsupported format_version %.20s (supported: %s); upgrade netgraph-deploy",
+            throw Errors.createArgumentError(
+                    "unsupported format_version %.20s (supported: %s); upgrade netgraph-deploy",
                     version, String.join(", ", FORMAT_VERSIONS));
         }
         return Integer.parseInt(version);
@@ -75,7 +76,7 @@ final class ModelInfo {
         String value = metadata.get(KEY_PREFIX + key);
         if (value == null) {
             throw Errors.createArgumentError(
-                    "the metadata has no '%s', so the file is damaged; copy or export it again", key);
+                    "the metadata has no '%s', so the file is corrupt; copy or export it again", key);
         }
         return value;
     }

@@ -50,7 +50,7 @@ final class NativeRuntime {
         }
     }
 
-    /** Compares the major and minor numbers. A version of another form is left for ONNX Runtime to refuse. */
+    /** Compares the major and minor numbers. A version of another form is left for ONNX Runtime to reject. */
     static boolean isOlder(String version, String other) {
         Matcher left = VERSION.matcher(version);
         Matcher right = VERSION.matcher(other);

@@ -5,7 +5,7 @@ import java.util.HashSet;
 import java.util.Set;
 
 /**
- * Makes a model's optional inputs required, because ONNX Runtime's Java binding refuses to feed an input that has
+ * Makes a model's optional inputs required, because ONNX Runtime's Java binding cannot feed an input that has
  * a default. A default is an initializer with the input's name, so changing one byte of that name removes it.
  */
 final class OptionalInputs {

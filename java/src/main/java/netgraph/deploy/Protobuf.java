@@ -69,6 +69,6 @@ final class Protobuf {
     }
 
     private static IllegalArgumentException createError() {
-        return new IllegalArgumentException("the file is damaged or is not an ONNX model; copy or export it again");
+        return new IllegalArgumentException("the file is corrupt or is not an ONNX model; copy or export it again");
     }
 }

@@ -11,7 +11,7 @@ import java.util.logging.Level;
 
 /**
  * Keeps the JVM from exiting while a thread is inside ONNX Runtime, which would crash it. A shutdown hook waits for
- * the running native calls and refuses later ones.
+ * the running native calls and rejects later ones.
  */
 final class ShutdownGuard {
     private static final ReadWriteLock LOCK = new ReentrantReadWriteLock();

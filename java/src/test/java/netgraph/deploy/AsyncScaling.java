@@ -20,10 +20,11 @@ public final class AsyncScaling {
         try (NetGraph net = NetGraph.load(Paths.get(arguments[0]), options)) {
             for (int round = -Throughput.WARM_UP_ROUNDS; round < Throughput.ROUNDS; round++) {
                 double blocking = Throughput.measureCallsPerSecond(
-                        net, trace, GAME_THREADS, x -> net.evaluate(x.state()));
+                        net, trace, GAME_THREADS, golden -> net.evaluate(golden.state()));
                 double batched = Throughput.measureCallsPerSecond(
-                        net, trace, GAME_THREADS, x -> net.evaluateAsync(x.state()).join());
-                double search = Throughput.measureCallsPerSecond(net, trace, GAME_THREADS, x -> x.search(net));
+                        net, trace, GAME_THREADS, golden -> net.evaluateAsync(golden.state()).join());
+                double search = Throughput.measureCallsPerSecond(
+                        net, trace, GAME_THREADS, golden -> golden.search(net));
                 if (round >= 0) {
                     System.out.println(blocking + " " + batched + " " + search);
                 }

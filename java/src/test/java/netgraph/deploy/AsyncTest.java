@@ -36,18 +36,18 @@ class AsyncTest {
         List<Scores> expected = evaluateUncached(Fixtures.BUNDLE_V2, TRACE);
         State outOfVocabulary = new State(new int[] {0, 11}, new int[2], new int[0], new int[0], new int[0]);
         List<Future<Scores>> results = new ArrayList<>();
-        List<Future<Scores>> refusals = new ArrayList<>();
+        List<Future<Scores>> rejections = new ArrayList<>();
         try (NetGraph net = NetGraph.load(Fixtures.BUNDLE_V2, new Options().asyncWorkers(2))) {
             for (Golden golden : TRACE) {
                 State reused = golden.state().copy();
                 results.add(net.evaluateAsync(reused));
                 Arrays.fill(reused.getIndices(), 0);
-                refusals.add(net.evaluateAsync(outOfVocabulary));
+                rejections.add(net.evaluateAsync(outOfVocabulary));
             }
             assertFailed("the state has no indices", net.evaluateAsync(null, null, null, null, null));
             for (int i = 0; i < TRACE.size(); i++) {
                 assertSameScores(expected.get(i), results.get(i).get());
-                assertFailed("0 of 1 leaf ids", refusals.get(i));
+                assertFailed("0 of 1 leaf ids", rejections.get(i));
             }
             assertEquals(2 * TRACE.size(), net.coverage().states());
         }

@@ -2,7 +2,7 @@ package netgraph.deploy;
 
 import static java.nio.charset.StandardCharsets.UTF_8;
 import static netgraph.deploy.SharedAssertions.TOLERANCE;
-import static netgraph.deploy.SharedAssertions.assertRefused;
+import static netgraph.deploy.SharedAssertions.assertRejected;
 import static org.junit.jupiter.api.Assertions.assertEquals;
 
 import com.google.gson.JsonParser;
@@ -21,9 +21,9 @@ class BadInputTest {
     private static final int[] ZERO = {0};
     private static final State ROOT_ONLY = new State(ZERO, ZERO, EMPTY, EMPTY, EMPTY);
 
-    /** The reader refuses the values that an int[] cannot hold, and the call refuses the others. */
+    /** The reader rejects the values that an int[] cannot hold, and the call rejects the others. */
     @Test
-    void invalidStatesAreRefusedAndAffectNoLaterCall(@TempDir Path directory) throws IOException {
+    void invalidStatesAreRejectedAndAffectNoLaterCall(@TempDir Path directory) throws IOException {
         Golden valid = Fixtures.readBundleGoldens(Fixtures.BUNDLE_V1).get(0);
         List<String> lines = Files.readAllLines(Fixtures.DATA.resolve("invalid-states.jsonl"));
         assertEquals(16, lines.size());
@@ -35,10 +35,10 @@ class BadInputTest {
                 try {
                     invalid = Golden.read(file, 1).get(0);
                 } catch (IOException error) {
-                    assertRefused(IOException.class, "line 1: " + expectedText, () -> Golden.read(file, 1));
+                    assertRejected(IOException.class, "line 1: " + expectedText, () -> Golden.read(file, 1));
                     continue;
                 }
-                assertRefused(INVALID, expectedText,
+                assertRejected(INVALID, expectedText,
                         () -> net.decide(invalid.state(), invalid.graphType, invalid.options));
                 assertEquals(valid.expected.value, net.value(valid.state()), TOLERANCE);
             }
@@ -46,19 +46,19 @@ class BadInputTest {
     }
 
     @Test
-    void inputOverALimitIsRefused() throws IOException {
+    void inputOverALimitIsRejected() throws IOException {
         int[] nodes = new int[65_537];
         int[] typedNodes = new int[8_193];
         int[] edges = new int[131_073];
         int[][] options = new int[65_537][];
         Arrays.fill(options, ZERO);
         try (NetGraph net = NetGraph.load(Fixtures.BUNDLE_V2)) {
-            assertRefused(INVALID, "indices has 65,537 entries; the limit per state is 65,536",
+            assertRejected(INVALID, "indices has 65,537 entries; the limit per state is 65,536",
                     () -> net.value(nodes, nodes, EMPTY, EMPTY, EMPTY));
-            assertRefused(INVALID, "the state has 8,193 typed nodes; the limit is 8,192",
+            assertRejected(INVALID, "the state has 8,193 typed nodes; the limit is 8,192",
                     () -> net.value(typedNodes, typedNodes, EMPTY, EMPTY, EMPTY));
-            assertRefused(INVALID, "the limit per state is 131,072", () -> net.value(ZERO, ZERO, edges, edges, edges));
-            assertRefused(INVALID, "options has 65,537 entries; the limit is 65,536",
+            assertRejected(INVALID, "the limit per state is 131,072", () -> net.value(ZERO, ZERO, edges, edges, edges));
+            assertRejected(INVALID, "options has 65,537 entries; the limit is 65,536",
                     () -> net.decide(ROOT_ONLY, 0, options));
             assertEquals(65_536, net.decide(ROOT_ONLY, 0, Arrays.copyOf(options, 65_536)).logits().length);
         }
@@ -68,16 +68,16 @@ class BadInputTest {
     void batchErrorsNameTheStateIndex() throws IOException {
         List<int[][]> options = Arrays.asList(new int[][] {{0}}, new int[][] {{0}, {9}});
         try (NetGraph net = NetGraph.load(Fixtures.BUNDLE_V2)) {
-            assertRefused(INVALID, "states[1]: the state is null", () -> net.evaluate(Arrays.asList(ROOT_ONLY, null)));
-            assertRefused(INVALID, "states[1]: options[1] contains node index 9, outside [0, 1)",
+            assertRejected(INVALID, "states[1]: the state is null", () -> net.evaluate(Arrays.asList(ROOT_ONLY, null)));
+            assertRejected(INVALID, "states[1]: options[1] contains node index 9, outside [0, 1)",
                     () -> net.decide(Arrays.asList(ROOT_ONLY, ROOT_ONLY), new int[2], options));
         }
     }
 
     @Test
-    void optionsOutOfRangeAreRefused() {
-        assertRefused(INVALID, "threads must be an integer in [1, 256], not 0", () -> new Options().threads(0));
-        assertRefused(INVALID, "cacheEntries must be an integer in [0, 262144]", () -> new Options().cacheEntries(-1));
-        assertRefused(INVALID, "asyncWorkers", () -> new Options().asyncWorkers(0));
+    void optionsOutOfRangeAreRejected() {
+        assertRejected(INVALID, "threads must be an integer in [1, 256], not 0", () -> new Options().threads(0));
+        assertRejected(INVALID, "cacheEntries must be an integer in [0, 262144]", () -> new Options().cacheEntries(-1));
+        assertRejected(INVALID, "asyncWorkers", () -> new Options().asyncWorkers(0));
     }
 }

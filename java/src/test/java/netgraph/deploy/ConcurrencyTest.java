@@ -1,7 +1,7 @@
 package netgraph.deploy;
 
 import static netgraph.deploy.SharedAssertions.assertCallMatches;
-import static netgraph.deploy.SharedAssertions.assertRefused;
+import static netgraph.deploy.SharedAssertions.assertRejected;
 import static netgraph.deploy.SharedAssertions.evaluateUncached;
 
 import java.nio.file.Path;
@@ -31,7 +31,7 @@ class ConcurrencyTest {
         NetGraph net = NetGraph.load(bundle, new Options().cacheEntries(200));
         for (int thread = 0; thread < THREAD_COUNT; thread++) {
             int firstCall = thread * 7;
-            workers.add(pool.submit(() -> assertRefused(IllegalStateException.class, "closed", () -> {
+            workers.add(pool.submit(() -> assertRejected(IllegalStateException.class, "closed", () -> {
                 for (int call = firstCall; ; call++) {
                     int index = call % trace.size();
                     remainingCalls.countDown();
@@ -48,6 +48,6 @@ class ConcurrencyTest {
         for (Future<?> worker : workers) {
             worker.get();
         }
-        assertRefused(IllegalStateException.class, "closed", net::reset);
+        assertRejected(IllegalStateException.class, "closed", net::reset);
     }
 }

@@ -1,6 +1,6 @@
 package netgraph.deploy;
 
-import static netgraph.deploy.SharedAssertions.assertRefused;
+import static netgraph.deploy.SharedAssertions.assertRejected;
 import static org.junit.jupiter.api.Assertions.assertArrayEquals;
 import static org.junit.jupiter.api.Assertions.assertEquals;
 import static org.junit.jupiter.api.Assertions.assertTrue;
@@ -91,7 +91,7 @@ class ConformanceTest {
         });
     }
 
-    private static void makeCall(NetGraph net, JsonObject call, JsonObject statesByName) {
+    private static void runCall(NetGraph net, JsonObject call, JsonObject statesByName) {
         List<State> states = new ArrayList<>();
         for (String name : getField(call, "states", String[].class)) {
             states.add(new State(Arrays.stream(State.FIELD_NAMES)
@@ -122,7 +122,7 @@ class ConformanceTest {
             try (NetGraph net = NetGraph.load(Fixtures.BUNDLE_V2, options)) {
                 getObjects(trace.get("calls")).forEach(call -> {
                     long previousHits = net.getCacheStatistics().resultHits();
-                    makeCall(net, call, file.getAsJsonObject("states"));
+                    runCall(net, call, file.getAsJsonObject("states"));
                     assertEquals(call.get("hits").getAsLong(), net.getCacheStatistics().resultHits() - previousHits,
                             call::toString);
                 });
@@ -162,7 +162,7 @@ class ConformanceTest {
         });
     }
 
-    private static State makeStarState(int[] leaves, int[] labels) {
+    private static State createStarState(int[] leaves, int[] labels) {
         return new State(IntStream.concat(IntStream.of(0), IntStream.of(leaves)).toArray(), new int[1 + leaves.length],
                 IntStream.rangeClosed(1, leaves.length).toArray(), new int[leaves.length],
                 IntStream.range(0, leaves.length).map(edge -> labels[edge % labels.length]).toArray());
@@ -170,7 +170,7 @@ class ConformanceTest {
 
     private static JsonElement toPairs(Map<Integer, Long> statesById) {
         return GSON.toJsonTree(statesById.entrySet().stream()
-                .map(x -> new long[] {x.getKey(), x.getValue()}).toArray());
+                .map(entry -> new long[] {entry.getKey(), entry.getValue()}).toArray());
     }
 
     @TestFactory
@@ -179,12 +179,12 @@ class ConformanceTest {
             List<State> states = new ArrayList<>();
             getObjects(vector.get("states")).forEach(run -> states.addAll(Collections.nCopies(
                     run.get("count").getAsInt(),
-                    makeStarState(getField(run, "leaves", int[].class), getField(run, "labels", int[].class)))));
+                    createStarState(getField(run, "leaves", int[].class), getField(run, "labels", int[].class)))));
             Coverage coverage;
             try (NetGraph net = NetGraph.load(Fixtures.DATA.resolve(vector.get("bundle").getAsString()))) {
                 Fixtures.LOG_MESSAGES.clear();
                 if (vector.has("error")) {
-                    assertRefused(IllegalArgumentException.class, vector.get("error").getAsString(),
+                    assertRejected(IllegalArgumentException.class, vector.get("error").getAsString(),
                             () -> net.values(states));
                 } else {
                     net.values(states);
@@ -205,7 +205,7 @@ class ConformanceTest {
 
     @Test
     void driftIsLoggedOnce() throws IOException {
-        State state = makeStarState(new int[] {NetGraph.featureId("LifeTotal")}, new int[] {21});
+        State state = createStarState(new int[] {NetGraph.featureId("LifeTotal")}, new int[] {21});
         try (NetGraph net = NetGraph.load(Fixtures.BUNDLE_V2)) {
             Fixtures.LOG_MESSAGES.clear();
             net.values(Collections.nCopies(5000, state));

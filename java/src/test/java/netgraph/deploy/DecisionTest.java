@@ -1,6 +1,6 @@
 package netgraph.deploy;
 
-import static netgraph.deploy.SharedAssertions.assertRefused;
+import static netgraph.deploy.SharedAssertions.assertRejected;
 import static org.junit.jupiter.api.Assertions.assertArrayEquals;
 
 import org.junit.jupiter.api.Test;
@@ -23,8 +23,8 @@ class DecisionTest {
 
     @ParameterizedTest
     @ValueSource(ints = {-1, 2, 6})
-    void graphTypeWithNoHeadIsRefused(int graphType) {
-        assertRefused(INVALID, "graph_type is " + graphType, () -> SCORES.optionLogits(graphType, OPTIONS));
+    void graphTypeWithNoHeadIsRejected(int graphType) {
+        assertRejected(INVALID, "graph_type is " + graphType, () -> SCORES.optionLogits(graphType, OPTIONS));
     }
 
     @Test
@@ -40,7 +40,7 @@ class DecisionTest {
         "1, -0.1, bonus is -0.1", "1, NaN, bonus is NaN", "1, Infinity, bonus is Infinity",
         "1, 0.1, noBonus must contain one boolean for each of the 2 options",
     })
-    void invalidPriorSettingsAreRefused(double temperature, double bonus, String expectedText) {
-        assertRefused(INVALID, expectedText, () -> DECISION.priors(null, temperature, bonus));
+    void invalidPriorSettingsAreRejected(double temperature, double bonus, String expectedText) {
+        assertRejected(INVALID, expectedText, () -> DECISION.priors(null, temperature, bonus));
     }
 }

@@ -1,20 +1,14 @@
 package netgraph.deploy;
 
 import static org.junit.jupiter.api.Assertions.assertEquals;
-import static org.junit.jupiter.api.Assertions.assertTrue;
 
 import java.io.IOException;
 import java.nio.file.Path;
-import java.nio.file.Paths;
 import netgraph.deploy.tools.Golden;
 import org.junit.jupiter.api.Test;
 
 /** Compiles and runs the example of docs/java.md. */
 class ExampleTest {
-    private static String readNormalized(String path) throws IOException {
-        return Fixtures.readText(Paths.get(path)).replaceAll("\\s+", " ");
-    }
-
     private static float[] runExample(Path bundle, int[] indices, int[] values, int[] edgeChild, int[] edgeParent,
             int[] edgeLabel, int graphType, int[][] options, boolean[] noBonus) throws IOException {
         // example
@@ -41,7 +35,6 @@ class ExampleTest {
                 new boolean[golden.options.length])) {
             assertEquals(golden.expected.value, value, SharedAssertions.TOLERANCE);
         }
-        String source = readNormalized("src/test/java/netgraph/deploy/ExampleTest.java");
-        assertTrue(readNormalized("../docs/java.md").contains(source.split("// example|// end")[1].trim()));
+        SharedAssertions.assertExampleIsInDocs(ExampleTest.class);
     }
 }

@@ -5,7 +5,7 @@ import static java.nio.charset.StandardCharsets.UTF_8;
 import static netgraph.deploy.Fixtures.BUNDLE_V1;
 import static netgraph.deploy.Fixtures.BUNDLE_V2;
 import static netgraph.deploy.SharedAssertions.TOLERANCE;
-import static netgraph.deploy.SharedAssertions.assertRefused;
+import static netgraph.deploy.SharedAssertions.assertRejected;
 import static org.junit.jupiter.api.Assertions.assertEquals;
 import static org.junit.jupiter.api.Assertions.assertFalse;
 import static org.junit.jupiter.api.Assertions.assertNotEquals;
@@ -89,14 +89,14 @@ class LoadingTest {
         }
     }
 
-    private void assertRefusedFromEverySource(Class<? extends IOException> type, String expectedText, byte[] model)
+    private void assertRejectedFromEverySource(Class<? extends IOException> type, String expectedText, byte[] model)
             throws IOException {
         Path file = Files.write(directory.resolve("model.onnx"), model);
-        assertRefused(type, expectedText, () -> NetGraph.load(file));
-        assertRefused(type, expectedText, () -> NetGraph.load(directory));
-        assertRefused(type, expectedText, () -> NetGraph.load(new ByteArrayInputStream(model)));
+        assertRejected(type, expectedText, () -> NetGraph.load(file));
+        assertRejected(type, expectedText, () -> NetGraph.load(directory));
+        assertRejected(type, expectedText, () -> NetGraph.load(new ByteArrayInputStream(model)));
         try (URLClassLoader loader = new URLClassLoader(new URL[] {directory.toUri().toURL()}, null)) {
-            assertRefused(type, expectedText, () -> loadResource(loader, "model.onnx"));
+            assertRejected(type, expectedText, () -> loadResource(loader, "model.onnx"));
         }
     }
 
@@ -120,28 +120,28 @@ class LoadingTest {
     }
 
     @Test
-    void missingModelIsRefused() {
-        assertRefused(IOException.class, "no such model", () -> NetGraph.load(directory));
-        assertRefused(IOException.class, "no such model", () -> NetGraph.load(directory.resolve("absent")));
-        assertRefused(IOException.class, "class path", () -> NetGraph.loadResource("absent.onnx"));
+    void missingModelIsRejected() {
+        assertRejected(IOException.class, "no such model", () -> NetGraph.load(directory));
+        assertRejected(IOException.class, "no such model", () -> NetGraph.load(directory.resolve("absent")));
+        assertRejected(IOException.class, "class path", () -> NetGraph.loadResource("absent.onnx"));
     }
 
     @Test
-    void truncatedModelIsRefused() throws IOException {
+    void truncatedModelIsRejected() throws IOException {
         byte[] model = readModel(BUNDLE_V2);
         for (int length : new int[] {0, 1, model.length / 2, model.length - 1}) {
-            assertRefusedFromEverySource(IOException.class, "damaged", Arrays.copyOf(model, length));
+            assertRejectedFromEverySource(IOException.class, "corrupt", Arrays.copyOf(model, length));
         }
     }
 
     @Test
-    void damagedWeightsFailTheChecksum() throws IOException {
-        assertRefusedFromEverySource(IOException.class, "its embedded checksum differs", zeroWeights());
+    void corruptWeightsFailTheChecksum() throws IOException {
+        assertRejectedFromEverySource(IOException.class, "its embedded checksum differs", zeroWeights());
     }
 
     @Test
     void wrongWeightsWithAValidChecksumFailTheSelfTest() throws IOException {
-        assertRefusedFromEverySource(ParityException.class, "fails its self-test", updateChecksum(zeroWeights()));
+        assertRejectedFromEverySource(ParityException.class, "fails its self-test", updateChecksum(zeroWeights()));
     }
 
     @ParameterizedTest
@@ -151,19 +151,19 @@ class LoadingTest {
         "format_version | 2 | x | unsupported format_version x",
         "precision | fp32 | int4 | unsupported precision 'int4'; upgrade netgraph-deploy",
         "min_onnxruntime | 1.18 | 1.99 | requires ONNX Runtime 1.99 or newer (its min_onnxruntime)",
-        "row_width | 8 | x | the metadata is damaged",
+        "row_width | 8 | x | the metadata is corrupt",
     })
-    void unsupportedMetadataIsRefused(String key, String oldValue, String newValue, String expectedText)
+    void unsupportedMetadataIsRejected(String key, String oldValue, String newValue, String expectedText)
             throws IOException {
         String prefix = "netgraph." + key + (char) 0x12 + (char) oldValue.length();
         String model = new String(readModel(BUNDLE_V2), ISO_8859_1).replace(prefix + oldValue, prefix + newValue);
-        assertRefusedFromEverySource(IOException.class, expectedText, updateChecksum(model.getBytes(ISO_8859_1)));
+        assertRejectedFromEverySource(IOException.class, expectedText, updateChecksum(model.getBytes(ISO_8859_1)));
     }
 
     @Test
     void version2RequiresItsChecksum() throws IOException {
         String model = new String(readModel(BUNDLE_V2), ISO_8859_1).replace("netgraph.sha256", "netgraph.unused");
-        assertRefusedFromEverySource(IOException.class, "embedded checksum", model.getBytes(ISO_8859_1));
+        assertRejectedFromEverySource(IOException.class, "embedded checksum", model.getBytes(ISO_8859_1));
     }
 
     @Test
@@ -180,15 +180,15 @@ class LoadingTest {
         String oldHash = Checksums.hashFile(goldens);
         Files.copy(BUNDLE_V2.resolve("goldens.jsonl.gz"), goldens, StandardCopyOption.REPLACE_EXISTING);
         updateListedHash(oldHash, goldens);
-        assertRefused(ParityException.class, "value_x", () -> NetGraph.load(directory));
-        assertRefused(ParityException.class, "value_x", () -> NetGraph.load(directory.resolve("model.onnx")));
+        assertRejected(ParityException.class, "value_x", () -> NetGraph.load(directory));
+        assertRejected(ParityException.class, "value_x", () -> NetGraph.load(directory.resolve("model.onnx")));
 
         oldHash = Checksums.hashFile(goldens);
         try (OutputStream stream = new GZIPOutputStream(Files.newOutputStream(goldens))) {
             stream.write("{\"state\": {}}".getBytes(UTF_8));
         }
         updateListedHash(oldHash, goldens);
-        assertRefused(IOException.class, "line 1: there is no `expected`", () -> NetGraph.load(directory));
+        assertRejected(IOException.class, "line 1: there is no `expected`", () -> NetGraph.load(directory));
     }
 
     private void updateListedHash(String oldHash, Path file) throws IOException {
@@ -207,18 +207,18 @@ class LoadingTest {
         }
         NetGraph.load(directory).close();
         Files.write(file, new byte[] {' '}, StandardOpenOption.APPEND);
-        assertRefused(IOException.class, name + " is damaged, incomplete or edited", () -> NetGraph.load(directory));
+        assertRejected(IOException.class, name + " is corrupt, incomplete or edited", () -> NetGraph.load(directory));
         Files.delete(file);
-        assertRefused(IOException.class, name + ": no such file", () -> NetGraph.load(directory));
+        assertRejected(IOException.class, name + ": no such file", () -> NetGraph.load(directory));
     }
 
     @Test
     void modelMustMatchTheListedChecksum() throws IOException {
         copyBundle(BUNDLE_V1, directory);
         Files.write(directory.resolve("model.onnx"), readModel(BUNDLE_V2));
-        assertRefused(IOException.class, "model.onnx is damaged", () -> NetGraph.load(directory));
+        assertRejected(IOException.class, "model.onnx is corrupt", () -> NetGraph.load(directory));
         Files.write(directory.resolve("SHA256SUMS"), new byte[0]);
-        assertRefused(IOException.class, "does not list model.onnx", () -> NetGraph.load(directory));
+        assertRejected(IOException.class, "does not list model.onnx", () -> NetGraph.load(directory));
     }
 
     @Test

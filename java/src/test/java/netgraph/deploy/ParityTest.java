@@ -2,7 +2,7 @@ package netgraph.deploy;
 
 import static java.nio.charset.StandardCharsets.UTF_8;
 import static netgraph.deploy.SharedAssertions.TOLERANCE;
-import static netgraph.deploy.SharedAssertions.assertRefused;
+import static netgraph.deploy.SharedAssertions.assertRejected;
 import static org.junit.jupiter.api.Assertions.assertArrayEquals;
 import static org.junit.jupiter.api.Assertions.assertEquals;
 import static org.junit.jupiter.api.Assertions.assertFalse;
@@ -34,8 +34,8 @@ class ParityTest {
     private final ByteArrayOutputStream output = new ByteArrayOutputStream();
 
     private void assertCheckStatus(int expected, Object... arguments) {
-        String[] words = Arrays.stream(arguments).map(Object::toString).toArray(String[]::new);
-        assertEquals(expected, Check.run(new PrintStream(output), words), output::toString);
+        String[] argumentStrings = Arrays.stream(arguments).map(Object::toString).toArray(String[]::new);
+        assertEquals(expected, Check.run(new PrintStream(output), argumentStrings), output::toString);
     }
 
     @ParameterizedTest
@@ -96,7 +96,7 @@ class ParityTest {
             limits.getAsJsonObject().asMap().forEach((key, limit) -> expected.put(key, limit.getAsDouble()));
             assertEquals(expected, Parity.limits(precision));
         });
-        assertRefused(IllegalArgumentException.class, "unsupported precision 'int4'", () -> new Parity("int4"));
+        assertRejected(IllegalArgumentException.class, "unsupported precision 'int4'", () -> new Parity("int4"));
         assertFalse(new Parity("fp32").passed());
     }
 
@@ -108,8 +108,9 @@ class ParityTest {
         List<State> states = Fixtures.getStates(goldens);
         try (NetGraph net = NetGraph.load(Fixtures.BUNDLE_V2)) {
             float[] values = net.values(states);
-            List<Decision> decisions = net.decide(states, goldens.stream().mapToInt(x -> x.graphType).toArray(),
-                    goldens.stream().map(x -> x.options).collect(Collectors.toList()));
+            List<Decision> decisions = net.decide(states,
+                    goldens.stream().mapToInt(golden -> golden.graphType).toArray(),
+                    goldens.stream().map(golden -> golden.options).collect(Collectors.toList()));
             for (int i = 0; i < goldens.size(); i++) {
                 Golden.Expected expected = goldens.get(i).expected;
                 assertEquals(expected.value, values[i], TOLERANCE);

@@ -7,6 +7,7 @@ import static org.junit.jupiter.api.Assertions.assertTrue;
 
 import java.io.IOException;
 import java.nio.file.Path;
+import java.nio.file.Paths;
 import java.util.List;
 import netgraph.deploy.tools.Golden;
 import org.junit.jupiter.api.function.Executable;
@@ -17,7 +18,7 @@ final class SharedAssertions {
 
     private SharedAssertions() {}
 
-    static void assertRefused(Class<? extends Exception> type, String expectedText, Executable call) {
+    static void assertRejected(Class<? extends Exception> type, String expectedText, Executable call) {
         String message = assertThrows(type, call).getMessage();
         assertTrue(message.contains(expectedText), message);
     }
@@ -40,6 +41,16 @@ final class SharedAssertions {
         } else {
             assertEquals(expected.value(), net.value(golden.state()), TOLERANCE);
         }
+    }
+
+    /** docs/java.md must contain the class's lines between its example and end comments, at any indentation. */
+    static void assertExampleIsInDocs(Class<?> testClass) throws IOException {
+        String source = readNormalized("src/test/java/netgraph/deploy/" + testClass.getSimpleName() + ".java");
+        assertTrue(readNormalized("../docs/java.md").contains(source.split("// example|// end")[1].trim()));
+    }
+
+    private static String readNormalized(String path) throws IOException {
+        return Fixtures.readText(Paths.get(path)).replaceAll("\\s+", " ");
     }
 
     /** The expected scores for states that have no goldens for this bundle. */

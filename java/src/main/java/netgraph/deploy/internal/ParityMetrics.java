@@ -89,7 +89,8 @@ public final class ParityMetrics {
         if (measure == null) {
             return "not measured";
         }
-        return Double.isFinite(measure) ? String.format(Locale.ROOT, "%.3g (limit %.3g)", measure, limit) : "not finite";
+        return !Double.isFinite(measure) ? "not finite"
+                : String.format(Locale.ROOT, "%.3g (limit %.3g)", measure, limit);
     }
 
     private Map<String, Double> getLimits() {

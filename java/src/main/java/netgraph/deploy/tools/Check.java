@@ -32,7 +32,8 @@ public final class Check {
 
     /** Runs the command, and returns its exit status. */
     public static int run(PrintStream out, String... arguments) {
-        if (arguments.length < 1 || arguments.length > 2 || Arrays.stream(arguments).anyMatch(x -> x.startsWith("-"))) {
+        if (arguments.length < 1 || arguments.length > 2
+                || Arrays.stream(arguments).anyMatch(argument -> argument.startsWith("-"))) {
             out.println(USAGE);
             return 2;
         }
@@ -73,7 +74,7 @@ public final class Check {
             goldens = Golden.read(goldensFile, Integer.MAX_VALUE);
             milliseconds = new double[goldens.size()];
             precision = uncached.precision();
-            modes.put("single", checkSingly(uncached, goldens, milliseconds));
+            modes.put("single", checkUnbatched(uncached, goldens, milliseconds));
             modes.put("batched", checkBatched(uncached, goldens));
         }
         try (NetGraph cached = NetGraph.load(bundle)) {
@@ -92,7 +93,7 @@ public final class Check {
         return passed;
     }
 
-    private static Parity checkSingly(NetGraph net, List<Golden> goldens, double[] milliseconds) {
+    private static Parity checkUnbatched(NetGraph net, List<Golden> goldens, double[] milliseconds) {
         Parity parity = new Parity(net.precision());
         for (int i = 0; i < goldens.size(); i++) {
             Golden golden = goldens.get(i);

@@ -84,6 +84,7 @@ public final class Golden {
 
     private static Double[] boxNodeScores(double[] scores) {
         return scores == null ? null
-                : Arrays.stream(scores).mapToObj(x -> x > Double.NEGATIVE_INFINITY ? x : null).toArray(Double[]::new);
+                : Arrays.stream(scores).mapToObj(score -> score > Double.NEGATIVE_INFINITY ? score : null)
+                        .toArray(Double[]::new);
     }
 }

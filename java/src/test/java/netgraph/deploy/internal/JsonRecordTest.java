@@ -29,7 +29,7 @@ class JsonRecordTest {
     }
 
     @Test
-    void deepNestingIsRefusedWithoutAStackOverflow() {
+    void deepNestingIsRejectedWithoutAStackOverflow() {
         assertThrows(IllegalArgumentException.class,
                 () -> JsonRecord.parse(String.join("", Collections.nCopies(99_999, "["))));
     }
