@@ -5,7 +5,6 @@ A command's module declares its parameters, and imports NumPy and the rest only 
 
 import io
 import logging
-import os
 import sys
 from collections.abc import Sequence
 from pkgutil import resolve_name
@@ -14,7 +13,10 @@ from typing import Annotated
 import typer
 
 from netgraph_deploy.cli.options import BAD_INPUT, CHECK_FAILED, DONE, INTERRUPTED
+from netgraph_deploy.cli.signals import TerminationInterrupt, interrupt_on_termination
+from netgraph_deploy.cli.streams import guard_standard_streams, print_message
 from netgraph_deploy.errors import NetGraphError, ParityError
+from netgraph_deploy.files.control_characters import escape_lines
 from netgraph_deploy.settings import LOGGER_NAME
 
 COMMANDS = ("export", "check", "info", "evaluate", "coverage", "compare", "bench", "serve")
@@ -51,14 +53,12 @@ def create_app() -> typer.Typer:
     return app
 
 
-def main(argv: Sequence[str] | None = None) -> int:
-    """The `netgraph` command."""
-    arguments = list(sys.argv[1:] if argv is None else argv)
-    if isinstance(sys.stdout, io.TextIOWrapper):
-        sys.stdout.reconfigure(errors="backslashreplace")  # the console may not be UTF-8
-    logger, handler = logging.getLogger(LOGGER_NAME), logging.StreamHandler()
-    logger.addHandler(handler)
-    logger.setLevel(logging.INFO)
+class _EscapingFormatter(logging.Formatter):
+    def format(self, record: logging.LogRecord) -> str:
+        return escape_lines(super().format(record))
+
+
+def _invoke_command(arguments: list[str]) -> int:
     command = typer.main.get_command(create_app())
     try:
         # Not command.main, which exits with status 1 on a broken pipe or an interrupt.
@@ -66,20 +66,42 @@ def main(argv: Sequence[str] | None = None) -> int:
             return int(command.invoke(context))
     except typer.Exit as error:
         return error.exit_code
+    except BrokenPipeError:
+        if arguments[0] != "evaluate":  # its binary output has no guard, so that it stops reading an endless input
+            raise
+        return DONE
+
+
+def _run_command(arguments: list[str]) -> int:
+    try:
+        with interrupt_on_termination():
+            status = _invoke_command(arguments)
+            sys.stdout.flush()
     except typer.TyperException as error:
-        error.show()  # type: ignore[attr-defined]  # typer's usage errors have it, but their class is private
+        error.show(usage := io.StringIO())  # type: ignore[attr-defined]  # usage errors have it; their class is private
+        print_message(usage.getvalue().rstrip("\n"))
         return BAD_INPUT
     except ParityError as error:
-        print(error, file=sys.stderr)
+        print_message(error)
         return CHECK_FAILED
-    except BrokenPipeError:
-        # The reader closed the pipe. Without this, Python reports it again at exit.
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
-        return DONE
     except (NetGraphError, OSError, MemoryError) as error:
-        print(f"netgraph {arguments[0]}: {str(error) or 'out of memory'}", file=sys.stderr)
+        print_message(f"netgraph {arguments[0]}: {str(error) or 'out of memory'}")
         return BAD_INPUT
+    except TerminationInterrupt as interrupt:
+        return interrupt.exit_status
     except KeyboardInterrupt:
         return INTERRUPTED
-    finally:
-        logger.removeHandler(handler)
+    return status
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    """The `netgraph` command."""
+    with guard_standard_streams():
+        logger, handler = logging.getLogger(LOGGER_NAME), logging.StreamHandler()
+        handler.setFormatter(_EscapingFormatter())
+        logger.addHandler(handler)
+        logger.setLevel(logging.INFO)
+        try:
+            return _run_command(list(sys.argv[1:] if argv is None else argv))
+        finally:
+            logger.removeHandler(handler)

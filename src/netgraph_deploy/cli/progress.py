@@ -4,6 +4,7 @@ import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 
+from netgraph_deploy.files.control_characters import escape_control_characters
 from netgraph_deploy.goldens.state_files.records import ReportProgress, ignore_progress
 
 
@@ -15,6 +16,7 @@ def show_progress(
         yield without_terminal
         return
     from rich.console import Console
+    from rich.markup import escape as escape_markup
     from rich.progress import Progress
 
     # A refreshing thread would take time from the calls that a command measures.
@@ -23,6 +25,7 @@ def show_progress(
 
         def update(description: str, share: float | None) -> None:
             total = None if share is None else 1
-            progress.update(task, description=description, completed=share, total=total, refresh=True)
+            text = escape_markup(escape_control_characters(description))
+            progress.update(task, description=text, completed=share, total=total, refresh=True)
 
         yield update
