@@ -6,12 +6,12 @@ import shutil
 import pytest
 from huggingface_hub import constants
 
-from netgraph_deploy import InputError, ParityError, export_bundle, read_goldens
+from netgraph_deploy import Evaluator, InputError, NotFoundError, ParityError, export_bundle, read_goldens
 from netgraph_deploy.cli.main import main
 from netgraph_deploy.files.checksums import hash_file, write_checksums
-from netgraph_deploy.release import hub_snapshot
+from netgraph_deploy.release import hub_download
 from netgraph_deploy.release.hub import PINNED_REVISION, parse_hub_url
-from netgraph_deploy.release.source import find_source
+from netgraph_deploy.release.source import find_source, resolve_location
 from netgraph_deploy.settings import DEFAULT_SOURCE
 from tests.release.mock_hub import run_mock_hub
 from tests.support import create_checkpoint, save_checkpoint, write_records
@@ -32,7 +32,7 @@ def hub(source, tmp_path, monkeypatch):
         }
         for name, value in settings.items():
             monkeypatch.setattr(constants, name, value)
-        monkeypatch.setattr(hub_snapshot, "get_token", lambda: None)
+        monkeypatch.setattr(hub_download, "get_token", lambda: None)
         monkeypatch.setenv("no_proxy", "127.0.0.1")
         monkeypatch.chdir(tmp_path)
         yield hub
@@ -44,7 +44,7 @@ def disable_hub(hub, monkeypatch, failure):
     elif failure == "closed":
         hub.close()
     elif failure == "stalled":
-        monkeypatch.setattr(hub_snapshot, "REQUEST_TIMEOUT_SECONDS", 0.2)
+        monkeypatch.setattr(hub_download, "REQUEST_TIMEOUT_SECONDS", 0.2)
         hub.is_stalled = True
     else:
         hub.failure = failure
@@ -68,7 +68,7 @@ def test_url_names_a_release_or_a_checkpoint(url, expected):
 
 
 @pytest.mark.parametrize("url", ["hf://", "hf://a", "hf://a/b/model.onnx", "hf://a/b/../c.pt"])
-def test_other_urls_are_refused(url):
+def test_other_urls_are_rejected(url):
     with pytest.raises(InputError, match="is neither a release"):
         parse_hub_url(url)
 
@@ -76,7 +76,7 @@ def test_other_urls_are_refused(url):
 def test_only_the_files_that_are_read_are_fetched_once(hub, source):
     (source / "graph_net.py").write_text("raise SystemExit")
     write_checksums(source, ["vocab.json", "graph_net.py"])
-    for location in ("someone/network", RELEASE, f"{RELEASE}@refs/pr/1"):
+    for location in ("someone/network@main", RELEASE, f"{RELEASE}@refs/pr/1"):
         assert find_source(location).hashes == find_source(source).hashes
     expected = ["SHA256SUMS", "config.json", "goldens.jsonl.gz", "model.safetensors", "vocab.json"]
     assert sorted(hub.list_downloads()) == expected
@@ -127,21 +127,64 @@ def test_cached_release_without_optional_files_needs_no_hub(hub, source, tmp_pat
     assert len(hub.requests) <= 2
 
 
+@pytest.mark.parametrize(
+    ("failure", "cause"),
+    [((503, None), "status 503"), ((401, "RepoNotFound"), "status 401"), ("offline", "HF_HUB_OFFLINE is set")],
+)
+def test_outdated_cache_is_used_with_one_warning(hub, source, monkeypatch, caplog, failure, cause):
+    expected, commit = find_source(RELEASE).hashes, hub.commit
+    (source / "config.json").write_text("{}")
+    hub.commit = "b" * 40
+    disable_hub(hub, monkeypatch, failure)
+    assert (find_source(f"{RELEASE}@{commit}").hashes, caplog.messages) == (expected, [])
+    assert find_source(RELEASE).hashes == expected
+    (message,) = caplog.messages
+    assert f"cached commit {commit[:12]} of someone/network@main" in message
+    assert cause in message
+
+
+def test_only_the_first_file_is_requested_by_a_branch_name(hub, monkeypatch):
+    def record_revision(*arguments, download=hub_download.hf_hub_download, **options):
+        revisions.append(options["revision"])
+        return download(*arguments, **options)
+
+    revisions = []
+    monkeypatch.setattr(hub_download, "hf_hub_download", record_revision)
+    find_source(RELEASE)
+    assert (revisions[0], set(revisions[1:])) == ("main", {hub.commit})
+
+
 @pytest.mark.parametrize("name", ["model.safetensors", "vocab.json"])
-def test_damaged_cached_file_is_fetched_again(hub, tmp_path, caplog, name):
+def test_corrupt_cached_file_names_the_directory_to_delete(hub, source, tmp_path, name):
+    write_checksums(source, [name])
     expected = find_source(RELEASE).hashes
     (path,) = tmp_path.glob(f"hub/*/snapshots/*/{name}")
     path.write_bytes(path.read_bytes()[:-8] + bytes(8))
-    hub.failure = 503, None
-    with pytest.raises(InputError, match=f"{name} is damaged, and cannot be fetched again"):
+    with pytest.raises(InputError, match=f"{name} is .*its sha256 is.*download it again, after you delete") as raised:
         find_source(RELEASE)
-    hub.failure = None
-    assert (find_source(RELEASE).hashes, f"{name} is damaged; fetching it again" in caplog.text) == (expected, True)
+    assert str(raised.value).endswith(f"repository {path.parents[2]}")
+    shutil.rmtree(path.parents[2])
+    assert find_source(RELEASE).hashes == expected
+
+
+@pytest.mark.parametrize("location", ["runs/best", "runs/epoch@3.pt", "runs/epoch@3.onnx", "runs/best/model.pt.gz"])
+def test_a_missing_path_is_named_and_never_requested_from_the_hub(hub, tmp_path, location):
+    with pytest.raises(NotFoundError) as raised:
+        Evaluator(location)
+    assert (f"{tmp_path / location} does not exist" in str(raised.value), hub.requests) == (True, [])
+
+
+@pytest.mark.parametrize("location", [DEFAULT_SOURCE, "a/b@v1", "a/b@refs/pr/1", "a/b@v1/final.pt"])
+def test_a_revision_or_the_default_release_needs_no_scheme(tmp_path, monkeypatch, location):
+    monkeypatch.chdir(tmp_path)
+    assert resolve_location(location) == f"hf://{location}"
+    (tmp_path / location).mkdir(parents=True)
+    assert resolve_location(location) == tmp_path / location
 
 
 def test_unusable_hub_cache_and_token_file_are_tolerated(hub, source, tmp_path, monkeypatch):
     (tmp_path / "hub").touch()
-    monkeypatch.setattr(hub_snapshot, "get_token", tmp_path.read_text)  # raises OSError
+    monkeypatch.setattr(hub_download, "get_token", tmp_path.read_text)  # raises OSError
     monkeypatch.setenv("NETGRAPH_CACHE", str(tmp_path / "cache"))
     assert find_source(RELEASE).hashes == find_source(source).hashes
     assert list(tmp_path.glob("cache/hub/*/snapshots/*/config.json"))
@@ -150,7 +193,7 @@ def test_unusable_hub_cache_and_token_file_are_tolerated(hub, source, tmp_path, 
 def test_repository_checksums_are_verified(hub, source):
     write_checksums(source, ["vocab.json"])
     (source / "vocab.json").write_text("{}")
-    with pytest.raises(InputError, match=r"vocab\.json is damaged"):
+    with pytest.raises(InputError, match=r"vocab\.json is .*its sha256 is"):
         find_source(RELEASE)
 
 
@@ -164,7 +207,7 @@ def test_default_source_has_a_pinned_revision_and_hashes(hub, tmp_path, capsys):
     ("location", "failure", "cause"),
     [
         (RELEASE, (403, "GatedRepo"), "is gated; request access"),
-        (RELEASE, (401, "RepoNotFound"), "no public repository of that name"),
+        (RELEASE, (401, "RepoNotFound"), "no public repository someone/network"),
         (f"{RELEASE}@v9", None, "has no revision v9"),
         (DEFAULT_SOURCE, (403, None), "denied (status 403)"),
         (RELEASE, (503, None), "(status 503); check the connection"),

@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from netgraph_deploy.errors import InputError
-from netgraph_deploy.files.checksums import CHECKSUMS_FILE, read_checksums
+from netgraph_deploy.files.checksums import CHECKSUMS_FILE
 from netgraph_deploy.release.checkpoint import CHECKPOINT_SUFFIXES
 from netgraph_deploy.release.directory import CONFIG_FILE, GOLDENS_FILES, VOCABULARY_FILE, WEIGHTS_FILE
 from netgraph_deploy.settings import DEFAULT_SOURCE
@@ -46,30 +46,24 @@ def parse_hub_url(url: str) -> HubLocation:
 
 
 def download_checkpoint(location: HubLocation) -> Path:
-    from netgraph_deploy.release.hub_snapshot import use_snapshot
+    from netgraph_deploy.release.hub_download import HubDownloader
 
-    name = str(location.checkpoint)
-    return use_snapshot(location.repository, location.revision, lambda snapshot: snapshot.fetch_file(name))
+    return HubDownloader(location.repository, location.revision).fetch_file(str(location.checkpoint))
 
 
 def download_release(location: HubLocation) -> tuple[Path, Mapping[str, str]]:
     """Fetch the files that an export reads. Returns their directory, and their pinned hashes if there are any."""
-    from netgraph_deploy.release.hub_snapshot import Snapshot, use_snapshot
+    from netgraph_deploy.release.hub_download import HubDownloader
 
     pinned = PINNED_HASHES if (location.repository, location.revision) == (DEFAULT_SOURCE, PINNED_REVISION) else {}
-
-    def fetch_files(snapshot: Snapshot) -> Path:
-        directory = snapshot.fetch_file(CONFIG_FILE, pinned).parent
-        hashes = pinned
-        if pinned:
-            snapshot.fetch_file(GOLDENS_FILES[0], pinned)
-        else:
-            # Optional files precede the weights, so an interrupted download cannot pass for a release without them.
-            checksums_path = snapshot.fetch_optional_file([CHECKSUMS_FILE])
-            hashes = read_checksums(checksums_path) if checksums_path else {}
-            snapshot.fetch_optional_file(GOLDENS_FILES, hashes)
-        for name in (VOCABULARY_FILE, WEIGHTS_FILE):
-            snapshot.fetch_file(name, hashes)
-        return directory
-
-    return use_snapshot(location.repository, location.revision, fetch_files), pinned
+    downloader = HubDownloader(location.repository, location.revision)
+    directory = downloader.fetch_file(CONFIG_FILE).parent
+    if pinned:
+        downloader.fetch_file(GOLDENS_FILES[0])
+    else:
+        # Optional files precede the weights, so an interrupted download cannot pass for a release without them.
+        downloader.fetch_optional_file(CHECKSUMS_FILE)
+        downloader.fetch_optional_file(*GOLDENS_FILES)
+    for name in (VOCABULARY_FILE, WEIGHTS_FILE):
+        downloader.fetch_file(name)
+    return directory, pinned

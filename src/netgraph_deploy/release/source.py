@@ -1,4 +1,4 @@
-"""Determines what kind of source a location names."""
+"""Determines which type of source a location names."""
 
 import os
 import re
@@ -26,9 +26,9 @@ type Hashes = dict[str, str]
 
 CHECKPOINT_FILES = ("model.pt.gz", "model.pt")
 """What a MageZero model directory contains, in order of preference."""
-_HUB_ID = re.compile(rf"{REPOSITORY_PATTERN}(@\S+)?", re.ASCII)
-_SOURCE_KINDS = (
-    "a release directory, a checkpoint (.pt or .pt.gz) or its directory, a Hub id (owner/name), "
+_HUB_ID = re.compile(rf"{REPOSITORY_PATTERN}@(\S+)", re.ASCII)
+_SOURCE_TYPES = (
+    "a release directory, a checkpoint (.pt or .pt.gz) or its directory, a Hub repository (hf://owner/name), "
     "`sample` or `sample-entity`"
 )
 
@@ -52,6 +52,14 @@ def _is_release_directory(path: Path) -> bool:
     return any((path / name).exists() for name in (CONFIG_FILE, WEIGHTS_FILE))
 
 
+def _is_hub_id(location: str) -> bool:
+    """Whether a location without the scheme names a repository. `runs/best` and `runs/epoch@3.pt` are paths."""
+    match = _HUB_ID.fullmatch(location)
+    if match and "/" not in match[1]:
+        return not location.endswith((*CHECKPOINT_SUFFIXES, ".onnx"))
+    return bool(match) or location == DEFAULT_SOURCE
+
+
 def resolve_location(location: Location) -> Path | str:
     """An absolute path, or an `hf://` URL. Resolving the result again returns it unchanged.
 
@@ -64,11 +72,8 @@ def resolve_location(location: Location) -> Path | str:
     is_sample_name = isinstance(location, str) and location in SAMPLE_DIRECTORIES
     if is_sample_name and not _is_release_directory(path) and not (path / "model.onnx").exists():
         return SAMPLE_DIRECTORIES[str(location)]
-    if isinstance(location, str) and _HUB_ID.fullmatch(location) and not os.path.lexists(path):
-        is_explicit = location == DEFAULT_SOURCE or "@" in location
-        # In runs/typo, where runs is a local directory, the user does not mean a Hub repository.
-        if is_explicit or not (path.parent.is_dir() or path.name.endswith((*CHECKPOINT_SUFFIXES, ".onnx"))):
-            return HUB_SCHEME + location
+    if isinstance(location, str) and _is_hub_id(location) and not os.path.lexists(path):
+        return HUB_SCHEME + location
     return path.absolute()
 
 
@@ -83,7 +88,10 @@ def find_source(location: Location) -> Source:
         if hub_location.checkpoint:
             return _open_checkpoint(download_checkpoint(hub_location))
         directory, pinned = download_release(hub_location)
-        return Source(directory, partial(hash_release_directory, pinned=pinned), read_release_directory)
+        try:
+            return Source(directory, partial(hash_release_directory, pinned=pinned), read_release_directory)
+        except InputError as error:
+            raise InputError(f"{error}, after you delete the cached repository {directory.parents[1]}") from None
     # A trainer may write its own config.json beside a checkpoint, so only the weights identify a release here.
     for name in () if (resolved / WEIGHTS_FILE).exists() else CHECKPOINT_FILES:
         if (resolved / name).exists():
@@ -92,10 +100,10 @@ def find_source(location: Location) -> Source:
         return Source(resolved, hash_release_directory, read_release_directory)
     if resolved.is_dir():
         raise InputError(
-            f"{resolved} has no {CONFIG_FILE}, {WEIGHTS_FILE} or {CHECKPOINT_FILES[0]}; a source is {_SOURCE_KINDS}"
+            f"{resolved} has no {CONFIG_FILE}, {WEIGHTS_FILE} or {CHECKPOINT_FILES[0]}; a source is {_SOURCE_TYPES}"
         )
     if resolved.name.endswith(CHECKPOINT_SUFFIXES):
         return _open_checkpoint(resolved)
     if resolved.exists():
-        raise InputError(f"{resolved} is not {_SOURCE_KINDS}")
-    raise NotFoundError(f"{resolved} does not exist; specify a bundle, {_SOURCE_KINDS}")
+        raise InputError(f"{resolved} is not {_SOURCE_TYPES}")
+    raise NotFoundError(f"{resolved} does not exist; specify a bundle, {_SOURCE_TYPES}")
