@@ -55,6 +55,6 @@ def add_error_context(location: object) -> Iterator[None]:
 
 
 def require_choice(name: str, value: object, literal_type: object) -> None:
-    """Refuse a setting whose value is not a member of a Literal type."""
+    """Reject a setting whose value is not a member of a Literal type."""
     if value not in get_args(literal_type):
         raise InputError(f"{name} is {value!r}; it must be one of {', '.join(get_args(literal_type))}")

@@ -80,7 +80,7 @@ def test_any_integer_array_is_accepted(uncached, convert):
 
 
 @pytest.mark.parametrize("name", ["indices", "edge_label"])
-def test_float32_ids_are_refused_by_every_call(uncached, name):
+def test_float32_ids_are_rejected_by_every_call(uncached, name):
     state = {key: np.array(array, np.float32 if key == name else np.int32) for key, array in STATES[0].items()}
     packed = state | {"offsets": [0], "edge_offsets": [0]}
     for call, argument in (uncached.value, state), (uncached.values, [state] * 2), (uncached.evaluate_packed, packed):
@@ -120,7 +120,7 @@ def test_modifying_a_result_does_not_change_later_results(net, uncached):
 
 
 @pytest.mark.parametrize("case", INVALID_STATES, ids=lambda case: case["case"])
-def test_invalid_states_are_refused_and_affect_no_later_call(cached, uncached, case):
+def test_invalid_states_are_rejected_and_affect_no_later_call(cached, uncached, case):
     with pytest.raises(StateError, match=case["names"]):
         cached.decide(case["state"], case["graph_type"], case["options"])
     assert_same_scores(cached.evaluate(STATES[:2]), uncached.evaluate(STATES[:2]))

@@ -68,7 +68,7 @@ if not os.fork():
     try:
         print(is_correct(net))
     except SetupError as error:
-        print("spawn" in str(error) and "refused")
+        print("spawn" in str(error) and "rejected")
     net.close()
     print(is_correct(Evaluator(bundle)))
     sys.exit()
@@ -76,7 +76,7 @@ print(os.wait()[1], is_correct(net))
 """
 
 
-def test_a_closed_evaluator_refuses_calls():
+def test_a_closed_evaluator_rejects_calls():
     with Evaluator(TINY_BUNDLE) as net:
         net.value(STATE)
     net.close()
@@ -146,9 +146,9 @@ def test_close_stops_a_partitioned_backends_threads():
     ("backend", "threads", "is_busy", "expected"),
     [
         ("cpu", 1, False, "True"),
-        ("cpu", 1, True, "refused"),
-        ("cpu", 2, False, "refused"),
-        ("torch", 1, False, "refused"),
+        ("cpu", 1, True, "rejected"),
+        ("cpu", 2, False, "rejected"),
+        ("torch", 1, False, "rejected"),
     ],
 )
 def test_an_evaluator_works_or_raises_in_a_forked_child(backend, threads, is_busy, expected):
@@ -165,7 +165,7 @@ def test_a_spawned_pool_reopens_an_evaluator(tmp_path, monkeypatch):
         assert pool.submit(net.value, STATE).result() == net.value(STATE)
 
 
-def test_pickling_keeps_the_settings_and_refuses_another_model(tmp_path):
+def test_pickling_keeps_the_settings_and_rejects_another_model(tmp_path):
     bundle = shutil.copytree(TINY_BUNDLE, tmp_path / "bundle")
     pickled = pickle.dumps(Evaluator(bundle, cache=False))
     reopened = pickle.loads(pickled)

@@ -69,7 +69,7 @@ def test_large_inputs_fit_in_2_gb_and_most_of_it_is_released(get_bundle, case, n
     ("node_count", "typed_count", "edge_count", "limit"),
     [(MAX_NODES + 1, 1, 0, "65,536"), (9000, MAX_TYPED_NODES + 1, 0, "8,192"), (5, 1, MAX_EDGES + 1, "131,072")],
 )
-def test_input_beyond_a_limit_is_refused_before_the_model_runs(
+def test_input_beyond_a_limit_is_rejected_before_the_model_runs(
     net, monkeypatch, node_count, typed_count, edge_count, limit
 ):
     monkeypatch.delattr(Scorer, "score")

@@ -60,7 +60,7 @@ def test_a_source_is_exported_again_only_when_it_or_the_package_changes(source, 
     assert r.Evaluator(source).info.name == "next"
 
 
-def test_a_damaged_cached_export_is_replaced(small_source):
+def test_a_corrupt_cached_export_is_replaced(small_source):
     model = find_bundle(small_source).model
     model.path.write_bytes(model.path.read_bytes()[:1000])
     assert r.Evaluator(small_source).bundle.model.sha256 == model.sha256
@@ -102,7 +102,7 @@ def test_goldens_run_once_for_each_device_and_package_version(bundle, check_pari
     assert count_checks() == 3
 
 
-def test_failed_goldens_refuse_every_later_load(bundle, check_parity):
+def test_failed_goldens_reject_every_later_load(bundle, check_parity):
     goldens = r.read_goldens(bundle / "goldens.jsonl.gz")
     goldens[0]["expected"]["value_x"] += 0.01
     write_records(bundle / "goldens.jsonl.gz", goldens)

@@ -34,21 +34,21 @@ def test_metadata_and_hash_match_those_of_the_standard_libraries(version):
     assert (model.sha256, model.info.format_version) == (hashlib.sha256(path.read_bytes()).hexdigest(), version)
 
 
-def test_damage_anywhere_is_refused(read_content, scale):
+def test_corruption_anywhere_is_rejected(read_content, scale):
     size, metadata_start = len(CONTENT), CONTENT.index(b"netgraph.format_version")
     positions = np.r_[:40, metadata_start - 8 : metadata_start + 30, size - 90 : size, 0 : size : 3001 // scale]
     for position in positions.tolist():
         start, end = CONTENT[:position], CONTENT[position:]
         flipped, zeroed = bytes([end[0] ^ 1]) + end[1:], bytes(len(end[:64])) + end[64:]
-        for damaged in {start + flipped, start + zeroed, start} - {CONTENT}:
-            with pytest.raises(InputError, match=r"net\.onnx: .*the file is damaged"):
-                read_content(damaged)
-    with pytest.raises(InputError, match="damaged"):
+        for corrupt in {start + flipped, start + zeroed, start} - {CONTENT}:
+            with pytest.raises(InputError, match=r"net\.onnx: .*the file is (corrupt|damaged)"):
+                read_content(corrupt)
+    with pytest.raises(InputError, match="corrupt"):
         read_content(CONTENT + b"\n")
 
 
 @pytest.mark.parametrize("version", ["1", "3"])
-def test_a_damaged_version_number_is_reported_as_damage(read_content, version):
+def test_a_corrupt_version_number_is_reported_as_corruption(read_content, version):
     with pytest.raises(InputError, match="checksum differs"):
         read_content(replace_metadata("format_version", version))
 

@@ -25,12 +25,12 @@ def test_every_format_version_passes_its_goldens(stored_bundle, backend):
 
 
 @pytest.mark.parametrize("name", ["model.onnx", "goldens.jsonl.gz", "check.json", "SHA256SUMS"])
-@pytest.mark.parametrize("damage", ["flip", "truncate", "delete"])
-def test_a_damaged_bundle_is_refused(stored_bundle, name, damage):
+@pytest.mark.parametrize("corruption", ["flip", "truncate", "delete"])
+def test_a_corrupt_bundle_is_rejected(stored_bundle, name, corruption):
     data = bytearray((stored_bundle / name).read_bytes())
     data[-20] ^= 1
-    (stored_bundle / name).write_bytes(data if damage == "flip" else data[: len(data) // 2])
-    if damage == "delete":
+    (stored_bundle / name).write_bytes(data if corruption == "flip" else data[: len(data) // 2])
+    if corruption == "delete":
         (stored_bundle / name).unlink()
     with pytest.raises((InputError, NotFoundError)):
         Evaluator(stored_bundle)
@@ -40,7 +40,7 @@ def test_a_model_inside_a_bundle_is_verified_with_it(stored_bundle):
     data = bytearray((stored_bundle / "model.onnx").read_bytes())
     data[len(data) // 2] ^= 1
     (stored_bundle / "model.onnx").write_bytes(data)
-    with pytest.raises(InputError, match="damaged"):
+    with pytest.raises(InputError, match=r"corrupt|its sha256 is"):
         Evaluator(stored_bundle / "model.onnx")
 
 

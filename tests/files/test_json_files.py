@@ -51,14 +51,14 @@ def test_a_missing_file_is_named(tmp_path):
         read_goldens(tmp_path / "absent")
 
 
-def test_oversized_line_is_refused(tmp_path):
+def test_oversized_line_is_rejected(tmp_path):
     (tmp_path / "long").write_bytes(b" " * (MAX_LINE_BYTES + 5) + b"{}\n")
     with pytest.raises(InputError, match="line 1: longer than the limit"):
         read_goldens(tmp_path / "long")
 
 
 @pytest.mark.parametrize("filler", [b"\n", b"0", b" " * 4095 + b"\n"], ids=["blank lines", "one line", "spaces"])
-def test_gzip_bomb_is_refused(tmp_path, filler):
+def test_gzip_bomb_is_rejected(tmp_path, filler):
     (tmp_path / "bomb.gz").write_bytes(gzip.compress(filler * ((8 << 20) // len(filler))) * 50)
     with pytest.raises(InputError, match=r"expands|longer than"):
         read_goldens(tmp_path / "bomb.gz")

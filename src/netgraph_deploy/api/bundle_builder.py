@@ -26,7 +26,7 @@ from netgraph_deploy.settings import LOGGER_NAME, Precision, Target
 _logger = logging.getLogger(LOGGER_NAME)
 
 
-def _collect_goldens(release: Release, states: Path | None, path: Path) -> tuple[list[Golden], str, str]:
+def _collect_goldens(release: Release, states: Sequence[Path], path: Path) -> tuple[list[Golden], str, str]:
     """Write the bundle's goldens. Returns them, the text of the self-test, and their origin."""
     records, goldens, origins = [], [], []
     if release.goldens:
@@ -55,7 +55,7 @@ def _check_model(model: ModelFile, goldens: Sequence[Golden]) -> ParityReport:
 
 @contextmanager
 def build_bundle(
-    release: Release, precision: Precision, target: Target, states: Path | None
+    release: Release, precision: Precision, target: Target, states: Sequence[Path]
 ) -> Iterator[tuple[Path, ParityReport]]:
     """A temporary directory with the bundle's files, and its report. Raises ParityError if the check fails."""
     with tempfile.TemporaryDirectory(prefix="netgraph-export-") as name:

@@ -25,7 +25,7 @@ def _export_to_cache(location: Path | str, precision: Precision) -> Bundle:
         from netgraph_deploy.api.bundle_builder import build_bundle
 
         _logger.info("Exporting %s to %s", location, entry)
-        with build_bundle(source.read(), precision, "onnx", None) as (exported, _):
+        with build_bundle(source.read(), precision, "onnx", ()) as (exported, _):
             install_bundle(exported, entry)
         return open_bundle(entry)
 

@@ -17,8 +17,8 @@ CHECKSUM_LENGTH = 64
 # From onnx.proto and protobuf's encoding.
 _METADATA_FIELD, _KEY_FIELD, _VALUE_FIELD = 14, 1, 2
 _VARINT, _LENGTH_DELIMITED = 0, 2
-_DAMAGED = "the file is damaged or is not an ONNX model; copy or export it again"
-_CHECKSUM_MISMATCH = "the file is damaged or edited: its embedded checksum differs; copy or export it again"
+_CORRUPT = "the file is corrupt or is not an ONNX model; copy or export it again"
+_CHECKSUM_MISMATCH = "the file is corrupt or edited: its embedded checksum differs; copy or export it again"
 
 
 @dataclass(frozen=True)
@@ -33,11 +33,11 @@ def _read_varint(data: bytes, position: int) -> tuple[int, int]:
         value |= (byte & 0x7F) << 7 * index
         if byte < 0x80:
             return value, position + index + 1
-    raise InputError(_DAMAGED)
+    raise InputError(_CORRUPT)
 
 
 def _iterate_fields(data: bytes, position: int, end: int) -> Iterator[tuple[int, int, int]]:
-    """The number, start and end of each length-delimited field of a message."""
+    """The field number, start and end of each length-delimited field of a message."""
     while position < end:
         tag, position = _read_varint(data, position)
         value, position = _read_varint(data, position)
@@ -45,24 +45,24 @@ def _iterate_fields(data: bytes, position: int, end: int) -> Iterator[tuple[int,
             yield tag >> 3, position, position + value
             position += value
         elif tag & 7 != _VARINT or not tag:
-            raise InputError(_DAMAGED)
+            raise InputError(_CORRUPT)
 
 
 def _read_metadata(data: bytes) -> dict[str, str]:
     entries = [
-        {number: data[first:last].decode(errors="replace") for number, first, last in _iterate_fields(data, start, end)}
-        for field, start, end in _iterate_fields(data, 0, len(data))
-        if field == _METADATA_FIELD
+        {tag: data[first:last].decode(errors="replace") for tag, first, last in _iterate_fields(data, start, end)}
+        for field_number, start, end in _iterate_fields(data, 0, len(data))
+        if field_number == _METADATA_FIELD
     ]
     return {entry.get(_KEY_FIELD, ""): entry.get(_VALUE_FIELD, "") for entry in entries}
 
 
 def read_model_file(path: Path) -> ModelFile:
-    """Refuse a model whose checksum does not match. Format version 1 has none."""
+    """Reject a model whose checksum does not match. Format version 1 has none."""
     data = read_content(path)
     with add_error_context(path):
         if len(data) <= CHECKSUM_LENGTH:
-            raise InputError(_DAMAGED)
+            raise InputError(_CORRUPT)
         metadata, digest = _read_metadata(data), hashlib.sha256(memoryview(data)[:-CHECKSUM_LENGTH])
         if CHECKSUM_KEY in metadata and metadata[CHECKSUM_KEY] != digest.hexdigest():
             raise InputError(_CHECKSUM_MISMATCH)

@@ -1,4 +1,4 @@
-"""Opens a bundle, and refuses a damaged one."""
+"""Opens a bundle, and rejects a corrupt one."""
 
 from collections.abc import Mapping
 from contextlib import suppress
@@ -57,7 +57,7 @@ class Bundle:
 
 
 def is_bundle(directory: Path) -> bool:
-    """Whether an export wrote this directory, which may be damaged since."""
+    """Whether an export wrote this directory, which may have been corrupted since."""
     for path in (directory / PENDING / REPORT_FILE, directory / REPORT_FILE):  # an export moves the first to the second
         with suppress(InputError, OSError):
             return FORMAT_KEY in read_json(path)

@@ -26,7 +26,7 @@ _logger = logging.getLogger(LOGGER_NAME)
 
 
 def require_replaceable(directory: Path) -> None:
-    """Refuse an output directory that is read-only, or neither empty nor a bundle."""
+    """Reject an output directory that is read-only, or neither empty nor a bundle."""
     if directory.exists():
         is_empty = directory.is_dir() and all(path.name in _IGNORED_ENTRIES for path in directory.iterdir())
         if not is_empty and not is_bundle(directory):

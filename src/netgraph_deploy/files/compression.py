@@ -29,7 +29,7 @@ class _CountingReader:
 
 
 class _BoundedGzipReader(io.RawIOBase):
-    """Decompresses a stream, and refuses one that expands more than MAX_EXPANSION times."""
+    """Decompresses a stream, and rejects one that expands more than MAX_EXPANSION times."""
 
     def __init__(self, compressed: io.BufferedReader, name: str) -> None:
         self._source = _CountingReader(compressed)
@@ -61,5 +61,6 @@ def decompress_stream(stream: io.BufferedReader, name: str) -> io.BufferedReader
 @contextmanager
 def open_decompressed(path: Path, content: bytes | None = None) -> Iterator[io.BufferedReader]:
     """Open a plain or gzipped file. `content` is the file, if it has been read."""
-    with require_file(path).open("rb") if content is None else io.BufferedReader(io.BytesIO(content)) as stream:
+    source: Any = require_file(path).open("rb", buffering=0) if content is None else io.BytesIO(content)
+    with io.BufferedReader(source) as stream:
         yield decompress_stream(stream, str(path))

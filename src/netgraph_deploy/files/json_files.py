@@ -40,7 +40,7 @@ def _skip_blank_lines(stream: io.BufferedReader) -> int:
 
 
 def iterate_lines(stream: io.BufferedReader, name: str) -> Iterator[tuple[int, bytes]]:
-    """Each non-blank line with its number. An oversized line is truncated, for `parse_object` to refuse."""
+    """Each non-blank line with its number. An oversized line is truncated, for `parse_object` to reject."""
     line_number, is_first = 0, True
     while line := stream.readline(MAX_LINE_BYTES + 1):
         line_number += 1
@@ -64,7 +64,7 @@ def parse_object(data: bytes) -> dict[str, Any]:
     except (ValueError, RecursionError) as error:
         raise InputError(f"not valid UTF-8 JSON ({error})") from None
     if not isinstance(parsed, dict):
-        raise InputError(f"expected a JSON object, found {type(parsed).__name__}")
+        raise InputError(f"expected a JSON object, not {type(parsed).__name__}")
     return parsed
 
 

@@ -12,4 +12,4 @@ def load_model_proto(model: Path | bytes) -> onnx.ModelProto:
     try:
         return onnx.load_model_from_string(model.read_bytes() if isinstance(model, Path) else model)
     except DecodeError:
-        raise InputError("the file is damaged or is not an ONNX model; copy or export it again") from None
+        raise InputError("the file is corrupt or is not an ONNX model; copy or export it again") from None

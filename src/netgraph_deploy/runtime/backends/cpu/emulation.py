@@ -23,9 +23,9 @@ def _emulate_matmuls(graph: onnx.GraphProto, outer_types: dict[str, int]) -> Non
             if attribute.HasField("g"):
                 _emulate_matmuls(attribute.g, types)
         if node.op_type == "MatMul" and node.input[1] in types:
-            (x, weight), (result,) = node.input, node.output
+            (activations, weight), (result,) = node.input, node.output
             nodes += [
-                helper.make_node("Cast", [x], [f"{result}/x"], to=TensorProto.FLOAT),
+                helper.make_node("Cast", [activations], [f"{result}/x"], to=TensorProto.FLOAT),
                 helper.make_node("MatMul", [f"{result}/x", weight], [f"{result}/sum"]),
                 helper.make_node("Cast", [f"{result}/sum"], [result], to=types[weight]),
             ]
