@@ -39,14 +39,24 @@ def test_sample_is_written_periodically_without_oversized_states(tmp_path, monke
     assert read_values(path) == [1, 2, 3]
 
 
-def test_other_data_is_never_overwritten(tmp_path):
-    path = tmp_path / "states.jsonl"
-    with pytest.raises(InputError, match="another program changed"), StateRecorder(path, 10) as recorder:
+def test_other_data_is_never_overwritten_and_the_sample_is_kept(tmp_path, caplog):
+    with StateRecorder(path := tmp_path / "states.jsonl", 10) as recorder:
         recorder.add_batch(create_batch([1]))
         path.write_text("other data")
-    with pytest.raises(InputError, match="already exists"), StateRecorder(path, 10):
-        pass
-    assert (list(tmp_path.iterdir()), path.read_text()) == ([path], "other data")
+    for existing in (path, tmp_path):
+        with pytest.raises(InputError, match="already exists"), StateRecorder(existing, 10):
+            pass
+    (sample,) = set(tmp_path.iterdir()) - {path}
+    assert (path.read_text(), read_values(sample), str(sample) in caplog.text) == ("other data", [1], True)
+
+
+def test_empty_file_is_reused_unless_another_recorder_owns_it(tmp_path):
+    (path := tmp_path / "states.jsonl").touch()
+    with StateRecorder(path, 10) as recorder:
+        with pytest.raises(InputError, match="another server is recording"), StateRecorder(path, 10):
+            pass
+        recorder.add_batch(create_batch([1]))
+    assert read_values(path) == [1]
 
 
 def test_empty_sample_leaves_no_file(tmp_path):

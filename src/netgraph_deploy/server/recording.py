@@ -1,16 +1,21 @@
 """Saves a uniform random sample of the served states."""
 
 import gzip
+import io
 import logging
-import os
+import secrets
 import threading
+from contextlib import nullcontext, suppress
 from pathlib import Path
 from typing import Self
 
 import msgspec
 import numpy as np
+from filelock import FileLock, Timeout
 
 from netgraph_deploy.errors import InputError
+from netgraph_deploy.files.atomic_write import write_atomically
+from netgraph_deploy.files.file_version import get_file_version
 from netgraph_deploy.schema.batches import StateBatch
 from netgraph_deploy.schema.states import State
 from netgraph_deploy.settings import LOGGER_NAME
@@ -19,14 +24,6 @@ WRITE_INTERVAL_SECONDS = 60.0
 # Nodes plus edges: about 24 times a median state. It bounds the sample's memory.
 MAX_RECORDED_STATE_SIZE = 16384
 _logger = logging.getLogger(LOGGER_NAME)
-
-
-def _get_file_version(path: Path) -> tuple[int, int, int] | None:
-    try:
-        status = path.stat()
-    except FileNotFoundError:
-        return None
-    return status.st_ino, status.st_size, status.st_mtime_ns
 
 
 class StateRecorder:
@@ -40,24 +37,38 @@ class StateRecorder:
         self._writer = threading.Thread(target=self._write_periodically, daemon=True)
 
     def __enter__(self) -> Self:
+        """An empty file is reused unless a running server owns it: a killed server's lock ends with its process."""
+        self._file_lock = FileLock(self._path.parent / f".{self._path.name}.lock", timeout=0)
         try:
-            self._path.touch(exist_ok=False)  # also excludes a second server
-        except FileExistsError:
-            raise InputError(f"--record: {self._path} already exists; move it, or specify another file") from None
+            with suppress(FileExistsError):
+                self._path.touch(exist_ok=False)
+            self._require_empty_file()
+            self._file_lock.acquire()
+        except Timeout:
+            raise InputError(f"--record: another server is recording to {self._path}; specify another file") from None
         except OSError as error:
             raise InputError(f"--record: cannot create {self._path} ({error.strerror})") from None
-        self._version = _get_file_version(self._path)
         self._writer.start()
         return self
+
+    def _require_empty_file(self) -> None:
+        self._version = get_file_version(self._path)
+        if self._version is None or self._version.size:
+            raise InputError(f"--record: {self._path} already exists; move it, or specify another file")
 
     def __exit__(self, *_: object) -> None:
         self._stop.set()
         self._writer.join()
-        if self._states:
-            self._write_sample()
-            _logger.info("Recorded %d of %d states in %s", len(self._states), self._seen_count, self._path)
-        elif _get_file_version(self._path) == self._version:
-            self._path.unlink()
+        try:
+            if self._states:
+                self._write_sample()
+                _logger.info("Recorded %d of %d states in %s", len(self._states), self._seen_count, self._path)
+            elif get_file_version(self._path) == self._version:
+                self._path.unlink(missing_ok=True)
+        finally:
+            self._file_lock.release()
+            with suppress(OSError):
+                Path(self._file_lock.lock_file).unlink()
 
     def add_batch(self, batch: StateBatch) -> None:
         """Algorithm R: the nth state replaces a random entry with probability `max_states` / n."""
@@ -75,25 +86,19 @@ class StateRecorder:
             try:
                 if self._seen_count > self._seen_count_at_write:
                     self._write_sample()
-            except (OSError, InputError) as error:
+            except OSError as error:
                 _logger.error("The recorded states were not saved: %s", error)
 
     def _write_sample(self) -> None:
         with self._lock:
             states, seen_count = self._states.copy(), self._seen_count
-        temporary = self._path.with_name(f".{self._path.name}.{os.getpid()}.tmp")
-        try:
-            with gzip.open(temporary, "wb", 1) if self._path.suffix == ".gz" else temporary.open("wb") as stream:
-                for state in states:
-                    arrays = {name: array.tolist() for name, array in state._asdict().items()}
-                    stream.write(msgspec.json.encode({"state": arrays}) + b"\n")
-            with temporary.open("r+b") as written:
-                os.fsync(written.fileno())
-            if (version := _get_file_version(self._path)) is not None:
-                if version != self._version:
-                    raise InputError(f"--record: another program changed {self._path}, so it is not overwritten")
-                temporary.chmod(self._path.stat().st_mode)
-            temporary.replace(self._path)
-        finally:
-            temporary.unlink(missing_ok=True)
-        self._version, self._seen_count_at_write = _get_file_version(self._path), seen_count
+        content = io.BytesIO()
+        with gzip.open(content, "wb", 1) if self._path.suffix == ".gz" else nullcontext(content) as stream:
+            for state in states:
+                arrays = {name: array.tolist() for name, array in state._asdict().items()}
+                stream.write(msgspec.json.encode({"state": arrays}) + b"\n")
+        if self._path.exists() and get_file_version(self._path) != self._version:
+            changed, self._path = self._path, self._path.with_name(f"{secrets.token_hex(4)}-{self._path.name}")
+            _logger.warning("--record: another program changed %s, so the states are saved in %s", changed, self._path)
+        write_atomically(self._path, content.getvalue())
+        self._version, self._seen_count_at_write = get_file_version(self._path), seen_count
