@@ -12,10 +12,10 @@ from contextlib import contextmanager
 import msgspec
 import numpy as np
 
+from netgraph_deploy.api.backend_candidates import list_candidates
 from netgraph_deploy.schema.states import State
 from netgraph_deploy.server.app import GraphServer
 from netgraph_deploy.server.batcher import BatchLimits
-from netgraph_deploy.server.devices import list_candidates
 from netgraph_deploy.server.http_connection import ConnectionLimits
 from netgraph_deploy.server.loading import ModelLoader
 from netgraph_deploy.server.reloading import ModelReloader
@@ -89,7 +89,7 @@ def run_event_loop(loop_factory=None):
 @contextmanager
 def serve_in_thread(*locations, **batch_limits):
     """A client, and the server's reloader, which polls only when the test tells it to."""
-    reloader = ModelReloader(ModelLoader(list(locations), None, None), list_candidates(None, "cpu", None))
+    reloader = ModelReloader(ModelLoader(list(locations), list_candidates(None, "cpu", None), None, None))
 
     async def start_server():
         server = GraphServer(reloader, BatchLimits(**batch_limits), ConnectionLimits())

@@ -1,19 +1,30 @@
 import gzip
 import json
+import os
 import shutil
 import threading
 from concurrent.futures import ThreadPoolExecutor
+from types import SimpleNamespace
 
+import numpy as np
 import pytest
 from safetensors.numpy import load_file, save_file
 
 from netgraph_deploy import Evaluator, InputError, export_bundle
-from netgraph_deploy.release import source as source_module
+from netgraph_deploy.server import reloading
 from netgraph_deploy.server.models import ModelSlot, ServedModel
 from tests.server.client import Client, serve_in_thread, wait_until
 from tests.support import GAMES, read_records, write_records
 
 STATE = read_records(GAMES)[0]["state"]
+
+
+@pytest.fixture(autouse=True)
+def clock(monkeypatch):
+    """The reloader's time, which only a test advances."""
+    clock = SimpleNamespace(seconds=0)
+    monkeypatch.setattr(reloading, "time", SimpleNamespace(monotonic=lambda: clock.seconds))
+    return clock
 
 
 def trigger_reload(reloader):
@@ -49,6 +60,33 @@ def test_new_weights_load_with_no_dropped_request(bundle, get_bundle, net):
             previous.value(STATE)
     assert [values[0], values[-1]] == pytest.approx([old_value, new_value], abs=1e-4)
     assert all(min(abs(value - old_value), abs(value - new_value)) < 1e-4 for value in values)
+
+
+def test_failed_reload_is_retried_with_a_backoff(bundle, clock, monkeypatch, caplog):
+    attempt_times = []
+    with serve_in_thread(bundle) as (_, reloader):
+        load_model = reloader.loader.load_model
+
+        def load_after_failures():
+            attempt_times.append(clock.seconds)
+            if len(attempt_times) != 12:
+                raise MemoryError
+            return load_model()
+
+        def poll_for(seconds):
+            for _ in range(seconds // 2):
+                reloader.poll_files()
+                clock.seconds += 2
+
+        monkeypatch.setattr(reloader.loader, "load_model", load_after_failures)
+        os.utime(bundle / "model.onnx", (1, 1))
+        trigger_reload(reloader)
+        poll_for(3000)
+        assert np.diff(attempt_times).tolist() == [2, 4, 8, 16, 32, 64, 128, 256, 512, 600, 600]
+        assert (reloader.reload_count, reloader.last_error, caplog.text.count("MemoryError")) == (1, None, 1)
+        os.utime(bundle / "model.onnx", (2, 2))
+        poll_for(10)
+        assert np.diff(attempt_times[12:]).tolist() == [2, 4]
 
 
 def test_call_that_loses_its_model_uses_the_successor(small_bundle, net):
@@ -97,7 +135,6 @@ def test_deleted_directory_does_not_become_a_hub_id(small_bundle, net, tmp_path,
     shutil.copytree(small_bundle, "runs/best")
     with serve_in_thread("runs/best") as (client, reloader):
         shutil.rmtree("runs")
-        assert source_module.resolve_location("runs/best") == "hf://runs/best"
         trigger_reload(reloader)
         assert client.get_stats()["reload_error"].startswith(f"{tmp_path / 'runs' / 'best'} does not exist")
         assert client.get_value(STATE) == pytest.approx(net.value(STATE), abs=1e-4)

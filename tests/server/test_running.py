@@ -11,8 +11,8 @@ import psutil
 import pytest
 
 from netgraph_deploy import read_goldens
+from netgraph_deploy.api.backend_candidates import find_gpu_problem
 from netgraph_deploy.cli.main import main
-from netgraph_deploy.server.devices import find_gpu_problem
 from tests.server.client import (
     TIMEOUT_SECONDS,
     Client,
@@ -30,7 +30,7 @@ SERVE = [*NETGRAPH, "serve", "--port", "0"]
 
 def suspend_export_process(server):
     """The server's child, stopped so that its export cannot finish."""
-    wait_until(lambda: any("export_process" in str(x.cmdline()) for x in psutil.Process(server.pid).children()))
+    wait_until(lambda: any("export_process" in str(child.cmdline()) for child in psutil.Process(server.pid).children()))
     (child,) = psutil.Process(server.pid).children()
     child.suspend()
     return child
@@ -99,6 +99,14 @@ def test_sigterm_stops_the_first_export(small_source):
             assert (server.wait(TIMEOUT_SECONDS), child.is_running()) == (0, False)
         finally:
             server.kill()
+
+
+def test_killed_recording_server_starts_again(small_bundle, tmp_path):
+    command = [*SERVE, "--model", small_bundle, "--device", "cpu", "--record", tmp_path / "live.jsonl"]
+    for _ in range(2):
+        with serve_in_subprocess(command) as server:  # leaving the block kills it
+            assert len(Client(server.port).evaluate(STATES[:1])) == 1
+        assert (tmp_path / "live.jsonl").read_bytes() == b""
 
 
 @linux_only

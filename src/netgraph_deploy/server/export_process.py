@@ -3,6 +3,7 @@
 The child writes pickles to its standard output: log records, then the bundle's directory or an error.
 """
 
+import gc
 import logging
 import os
 import pickle
@@ -10,6 +11,7 @@ import signal
 import subprocess
 import sys
 import threading
+from collections.abc import Callable
 from pathlib import Path
 from typing import cast
 
@@ -37,8 +39,8 @@ class SubprocessExporter:
         self._process: subprocess.Popen[bytes] | None = None
         self._is_cancelled = False
 
-    def export_source(self, location: Path | str, precision: Precision) -> Path:
-        """The directory of the source's bundle, in the cache. `location` is resolved."""
+    def export_source(self, location: Path | str, precision: Precision, while_waiting: Callable[[], None]) -> Path:
+        """The directory of the source's bundle, in the cache. `location` is resolved. `while_waiting` runs once."""
         # A temporary cache must be this process's, because the child's own would be deleted at its exit.
         environment = os.environ | {"NETGRAPH_CACHE": str(get_cache_directory("bundles").parent)}
         command = [sys.executable, "-P", "-m", __name__, str(location), precision]
@@ -52,6 +54,7 @@ class SubprocessExporter:
         with process:
             assert process.stdout
             try:
+                while_waiting()
                 while isinstance(message := pickle.load(process.stdout), tuple):
                     _logger.log(message[0], "%s", message[1])
             except (EOFError, pickle.UnpicklingError):
@@ -66,7 +69,7 @@ class SubprocessExporter:
         return cast(Path, message)
 
     def cancel(self) -> None:
-        """Stop the running export, and refuse later ones."""
+        """Stop the running export, and reject later ones."""
         with self._lock:
             self._is_cancelled = True
         if self._process:
@@ -75,6 +78,7 @@ class SubprocessExporter:
 
 def _run_child(location: str, precision: Precision) -> None:
     signal.signal(signal.SIGTERM, lambda *_: sys.exit(128 + signal.SIGTERM))
+    gc.set_threshold(100_000)  # importing torch would trigger hundreds of collections that free nothing
     pipe = os.fdopen(os.dup(1), "wb")
     os.dup2(2, 1)  # a library's output must not corrupt the pickles
 
@@ -94,6 +98,7 @@ def _run_child(location: str, precision: Precision) -> None:
         send_message(find_bundle(location, precision).directory)
     except (NetGraphError, OSError, MemoryError) as error:
         send_message(error)
+    os._exit(0)  # the server waits for this process, and finalizing torch is slow
 
 
 if __name__ == "__main__":

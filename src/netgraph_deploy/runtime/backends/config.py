@@ -4,6 +4,7 @@ import re
 from dataclasses import dataclass
 
 from netgraph_deploy.errors import InputError, require_choice
+from netgraph_deploy.runtime.backends.registry import BACKENDS, Registration
 from netgraph_deploy.schema.limits import MAX_THREADS
 from netgraph_deploy.settings import BackendName
 
@@ -18,8 +19,13 @@ class BackendConfig:
         require_choice("backend", self.backend, BackendName)
         if self.threads is not None and (type(self.threads) is not int or not 1 <= self.threads <= MAX_THREADS):
             raise InputError(f"threads must be an integer in [1, {MAX_THREADS}], not {self.threads!r}")
-        if self.backend == "cpu" and self.device not in (None, "cpu"):
-            raise InputError(f"device {self.device!r} requires one of the backends triton, torch, tensorrt or cuda")
+        if not self.registration.is_gpu and self.device not in (None, "cpu"):
+            *others, last = (name for name, registration in BACKENDS.items() if registration.is_gpu)
+            raise InputError(f"device {self.device!r} requires one of the backends {', '.join(others)} or {last}")
+
+    @property
+    def registration(self) -> Registration:
+        return BACKENDS[self.backend]
 
     def get_cuda_index(self) -> int:
         """N of `cuda:N`."""

@@ -7,9 +7,9 @@ from typing import NamedTuple
 
 from netgraph_deploy.errors import InputError, SetupError
 from netgraph_deploy.runtime.backends.config import BackendConfig
+from netgraph_deploy.runtime.backends.registry import BACKENDS, list_ranked_backends
 from netgraph_deploy.settings import BackendName
 
-GPU_BACKEND_ORDER: tuple[BackendName, ...] = ("torch", "tensorrt", "cuda")
 _DRIVER_LIBRARY = "nvcuda.dll" if sys.platform == "win32" else "libcuda.so.1"
 
 
@@ -35,12 +35,13 @@ def list_candidates(backend: BackendName | None, device: str, threads: int | Non
         raise InputError(f"--device is {device!r}; it must be auto, cpu, cuda or cuda:N")
     if backend:
         return Candidates([BackendConfig(backend, threads, None if device == "auto" else device)])
-    cpu = [BackendConfig("cpu", threads)]
-    if device == "cpu":
-        return Candidates(cpu)
-    if problem := find_gpu_problem():
-        if device == "auto":
-            return Candidates(cpu, problem)
+    problem = None if device == "cpu" else find_gpu_problem()
+    if problem and device != "auto":
         raise SetupError(f"--device is {device}, but {problem}; specify --device cpu or auto to serve without a GPU")
-    gpu = [BackendConfig(name, threads, "cuda" if device == "auto" else device) for name in GPU_BACKEND_ORDER]
-    return Candidates(gpu + cpu if device == "auto" else gpu)
+    configs = []
+    for name in list_ranked_backends():
+        if not BACKENDS[name].is_gpu and device in ("auto", "cpu"):
+            configs.append(BackendConfig(name, threads))
+        elif BACKENDS[name].is_gpu and device != "cpu" and not problem:
+            configs.append(BackendConfig(name, threads, "cuda" if device == "auto" else device))
+    return Candidates(configs, problem)

@@ -5,12 +5,14 @@ from types import SimpleNamespace
 
 import pytest
 
+from netgraph_deploy.api import backend_candidates, backend_selector
+from netgraph_deploy.api.backend_candidates import list_candidates
+from netgraph_deploy.api.backend_selector import BackendSelector
 from netgraph_deploy.errors import InputError, ParityError, SetupError
-from netgraph_deploy.server import devices, loading
-from netgraph_deploy.server.devices import GPU_BACKEND_ORDER, list_candidates
-from netgraph_deploy.server.loading import ModelLoader
+from netgraph_deploy.runtime.backends.registry import BACKENDS, list_ranked_backends
 from netgraph_deploy.settings import LOGGER_NAME
 
+GPU_BACKEND_ORDER = [name for name in list_ranked_backends() if BACKENDS[name].is_gpu]
 FIRST, SECOND, *_ = GPU_BACKEND_ORDER
 NO_GPU_BACKEND = dict.fromkeys(GPU_BACKEND_ORDER, SetupError("it is not installed"))
 
@@ -23,10 +25,9 @@ def machine(monkeypatch, tmp_path, caplog):
 
     class FakeEvaluator:
         def __init__(self, path, backend, threads, cache, *, device, precision):
-            logging.getLogger(LOGGER_NAME).info("Checking")
             if error := machine.errors.get(backend) or machine.errors.get((backend, path.name)):
                 raise error
-            self.choice = backend, device, path.name
+            self.choice, machine.cache = (backend, device, path.name), cache
             self.capabilities = SimpleNamespace(on_gpu=bool(device) or machine.is_default_device_gpu)
 
         def __enter__(self):
@@ -37,20 +38,20 @@ def machine(monkeypatch, tmp_path, caplog):
 
         __exit__ = close
 
-    def export_source(_, location, precision):
+    def export_source(location, precision):
         machine.exports.append(precision)
         if error := machine.errors.get(precision):
             raise error
         return tmp_path / precision
 
-    def select_backend(backend=None, device="auto", precision=None):
-        machine.loader = ModelLoader([tmp_path / "model.pt"], precision, None)
-        return machine.loader.select_backend(list_candidates(backend, device, None)).evaluator.choice
+    def select_backend(backend=None, device="auto", precision=None, cache=None):
+        selector = BackendSelector(list_candidates(backend, device, None), export_source, precision, cache)
+        machine.open_again = lambda: selector.open_evaluators([tmp_path / "model.pt"])[0].choice
+        return machine.open_again()
 
-    for module in (devices, loading):
+    for module in (backend_candidates, backend_selector):
         monkeypatch.setattr(module, "find_gpu_problem", lambda: machine.gpu_problem)
-    monkeypatch.setattr(loading, "Evaluator", FakeEvaluator)
-    monkeypatch.setattr(loading.SubprocessExporter, "export_source", export_source)
+    monkeypatch.setattr(backend_selector, "Evaluator", FakeEvaluator)
     machine.select_backend = select_backend
     return machine
 
@@ -70,10 +71,10 @@ def machine(monkeypatch, tmp_path, caplog):
         ({"backend": "torch", "device": "cpu"}, {}, ("torch", "cpu", "fp32")),
     ],
 )
-def test_first_usable_backend_is_selected_and_logged_first(machine, caplog, flags, errors, expected):
+def test_first_usable_backend_is_selected_and_logged(machine, caplog, flags, errors, expected):
     machine.errors = errors
     assert machine.select_backend(**flags) == expected
-    assert caplog.messages[0].startswith(f"Using the {expected[0]} backend")
+    assert [message.split()[2] for message in caplog.messages if message.startswith("Using")] == [expected[0]]
     assert len(machine.exports) == len(set(machine.exports))
     for backend in errors.keys() & GPU_BACKEND_ORDER:
         assert any(message.startswith(f"Skipped the {backend} backend: ") for message in caplog.messages)
@@ -89,6 +90,17 @@ def test_requested_device_or_precision_never_falls_back(machine):
     machine.gpu_problem = "there is no driver"
     with pytest.raises(SetupError, match="--device is cuda, but there is no driver"):
         machine.select_backend(device="cuda")
+
+
+def test_registration_decides_rank_precision_and_cache(machine, monkeypatch):
+    changes = {"auto_rank": -1, "default_precision": "bf16", "server_cache_entries": 7}
+    monkeypatch.setitem(BACKENDS, "cuda", BACKENDS["cuda"]._replace(**changes))
+    assert (machine.select_backend(), machine.cache) == (("cuda", "cuda", "bf16"), 7)
+    machine.select_backend(cache=0)
+    assert machine.cache == 0
+    monkeypatch.setitem(BACKENDS, "cuda", BACKENDS["cuda"]._replace(auto_rank=None, server_cache_entries=None))
+    assert "cuda" not in [config.backend for config in list_candidates(None, "auto", None).configs]
+    assert (machine.select_backend("cuda")[0], machine.cache) == ("cuda", True)
 
 
 def test_missing_driver_is_named(machine, caplog):
@@ -113,4 +125,4 @@ def test_reload_exports_again_and_keeps_the_backend(machine):
     machine.errors = {FIRST: SetupError("absent")}
     machine.select_backend()
     machine.errors = {}
-    assert (machine.loader.load_model().evaluator.choice[0], machine.exports) == (SECOND, ["fp16"] * 2)
+    assert (machine.open_again()[0], machine.exports) == (SECOND, ["fp16"] * 2)
