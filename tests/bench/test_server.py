@@ -23,7 +23,7 @@ import numpy as np
 import pytest
 
 from netgraph_deploy.runtime.machine import count_usable_cores
-from netgraph_deploy.server.running import get_loop_factory
+from netgraph_deploy.server.main import get_loop_factory
 from tests.server.client import TIMEOUT_SECONDS, Client, encode_request, format_post, serve_in_subprocess
 from tests.support import NETGRAPH, PLAYED_TRACE, SEARCH_TRACE, VOCABULARY, read_records
 

@@ -14,12 +14,12 @@ import numpy as np
 
 from netgraph_deploy.api.backend_candidates import list_candidates
 from netgraph_deploy.schema.states import State
-from netgraph_deploy.server.app import GraphServer
 from netgraph_deploy.server.batcher import BatchLimits
+from netgraph_deploy.server.graph_server import GraphServer
 from netgraph_deploy.server.http_connection import ConnectionLimits
-from netgraph_deploy.server.loading import ModelLoader
-from netgraph_deploy.server.reloading import ModelReloader
-from netgraph_deploy.server.running import get_loop_factory
+from netgraph_deploy.server.main import get_loop_factory
+from netgraph_deploy.server.model_loader import ModelLoader
+from netgraph_deploy.server.model_reloader import ModelReloader
 
 TIMEOUT_SECONDS = 120
 

@@ -12,8 +12,8 @@ import pytest
 from netgraph_deploy.server import http_server
 from netgraph_deploy.server.http_connection import ConnectionLimits
 from netgraph_deploy.server.http_server import HttpServer
+from netgraph_deploy.server.main import get_loop_factory
 from netgraph_deploy.server.responses import Response
-from netgraph_deploy.server.running import get_loop_factory
 from netgraph_deploy.server.throttled_log import ThrottledLog
 from tests.server.client import format_post, open_socket, run_event_loop, wait_until
 from tests.support import linux_only

@@ -58,7 +58,7 @@ def run_serve(
     if port is None:
         port = DRAFTZERO_PORT if deck is None else MAGEZERO_PORT
 
-    from netgraph_deploy.server.running import ServerSettings, run_server
+    from netgraph_deploy.server.main import ServerSettings, run_server
 
     run_server(
         ServerSettings(

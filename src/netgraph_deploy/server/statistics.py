@@ -5,7 +5,7 @@ from typing import NotRequired, TypedDict
 from netgraph_deploy.api.evaluator import Evaluator
 from netgraph_deploy.runtime.scorer import CacheStatistics
 from netgraph_deploy.schema.coverage import CoverageSummary
-from netgraph_deploy.server.models import ServedModel
+from netgraph_deploy.server.served_model import ServedModel
 from netgraph_deploy.settings import Precision
 
 

@@ -11,8 +11,8 @@ import pytest
 from safetensors.numpy import load_file, save_file
 
 from netgraph_deploy import Evaluator, InputError, export_bundle
-from netgraph_deploy.server import reloading
-from netgraph_deploy.server.models import ModelSlot, ServedModel
+from netgraph_deploy.server import model_reloader
+from netgraph_deploy.server.served_model import ModelSlot, ServedModel
 from tests.server.client import Client, serve_in_thread, wait_until
 from tests.support import GAMES, read_records, write_records
 
@@ -23,7 +23,7 @@ STATE = read_records(GAMES)[0]["state"]
 def clock(monkeypatch):
     """The reloader's time, which only a test advances."""
     clock = SimpleNamespace(seconds=0)
-    monkeypatch.setattr(reloading, "time", SimpleNamespace(monotonic=lambda: clock.seconds))
+    monkeypatch.setattr(model_reloader, "time", SimpleNamespace(monotonic=lambda: clock.seconds))
     return clock
 
 

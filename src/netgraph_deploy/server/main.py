@@ -15,9 +15,9 @@ from netgraph_deploy.release.source import Location
 from netgraph_deploy.runtime.backends.config import BackendConfig
 from netgraph_deploy.runtime.machine import count_usable_cores
 from netgraph_deploy.server.batcher import BatchLimits
-from netgraph_deploy.server.loading import ModelLoader
-from netgraph_deploy.server.recording import StateRecorder
-from netgraph_deploy.server.reloading import ModelReloader
+from netgraph_deploy.server.model_loader import ModelLoader
+from netgraph_deploy.server.model_reloader import ModelReloader
+from netgraph_deploy.server.state_recorder import StateRecorder
 from netgraph_deploy.settings import LOGGER_NAME, BackendName, Precision
 
 # Containers often report far more cores than they may use.
@@ -66,7 +66,7 @@ async def _serve_until_signal(
     settings: ServerSettings, reloader: ModelReloader, recorder: StateRecorder | None
 ) -> None:
     # Imported here, so that a source's export starts before aiohttp is imported.
-    from netgraph_deploy.server.app import GraphServer
+    from netgraph_deploy.server.graph_server import GraphServer
     from netgraph_deploy.server.http_connection import ConnectionLimits
 
     loop, stop = asyncio.get_running_loop(), asyncio.Event()

@@ -3,8 +3,8 @@ import pytest
 
 from netgraph_deploy import InputError, read_goldens
 from netgraph_deploy.schema.packing import pack_states
-from netgraph_deploy.server import recording
-from netgraph_deploy.server.recording import MAX_RECORDED_STATE_SIZE, StateRecorder
+from netgraph_deploy.server import state_recorder
+from netgraph_deploy.server.state_recorder import MAX_RECORDED_STATE_SIZE, StateRecorder
 from tests.server.client import wait_until
 
 
@@ -29,7 +29,7 @@ def test_sample_is_bounded_and_uniform(tmp_path):
 
 
 def test_sample_is_written_periodically_without_oversized_states(tmp_path, monkeypatch):
-    monkeypatch.setattr(recording, "WRITE_INTERVAL_SECONDS", 0.01)
+    monkeypatch.setattr(state_recorder, "WRITE_INTERVAL_SECONDS", 0.01)
     with StateRecorder(path := tmp_path / "states.jsonl", 10) as recorder:
         recorder.add_batch(create_batch([7], MAX_RECORDED_STATE_SIZE + 1))
         recorder.add_batch(create_batch([1, 2]))

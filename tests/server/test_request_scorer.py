@@ -3,8 +3,8 @@ import pytest
 
 from netgraph_deploy.errors import NonFiniteError
 from netgraph_deploy.protocol.messages import decode_request
-from netgraph_deploy.server.models import ModelSlot, ServedModel
-from netgraph_deploy.server.scoring import RequestScorer
+from netgraph_deploy.server.request_scorer import RequestScorer
+from netgraph_deploy.server.served_model import ModelSlot, ServedModel
 from netgraph_deploy.server.throttled_log import ThrottledLog
 from tests.server.client import encode_request
 from tests.support import GAMES, INVALID_STATES, read_records

@@ -11,10 +11,10 @@ from netgraph_deploy.protocol.messages import TooManyStatesError, decode_request
 from netgraph_deploy.server.batcher import Batcher, BatchLimits, QueueFullError
 from netgraph_deploy.server.http_connection import ConnectionLimits
 from netgraph_deploy.server.http_server import HttpServer
-from netgraph_deploy.server.recording import StateRecorder
-from netgraph_deploy.server.reloading import ModelReloader
+from netgraph_deploy.server.model_reloader import ModelReloader
+from netgraph_deploy.server.request_scorer import RequestScorer
 from netgraph_deploy.server.responses import Response, create_error_response
-from netgraph_deploy.server.scoring import RequestScorer
+from netgraph_deploy.server.state_recorder import StateRecorder
 from netgraph_deploy.server.statistics import ServerStatistics, collect_model_statistics
 from netgraph_deploy.server.throttled_log import ThrottledLog
 

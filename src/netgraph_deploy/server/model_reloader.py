@@ -11,8 +11,8 @@ from netgraph_deploy.files.checksums import CHECKSUMS_FILE
 from netgraph_deploy.files.file_version import FileVersion, get_file_versions
 from netgraph_deploy.release.directory import GOLDENS_FILES, REQUIRED_FILES
 from netgraph_deploy.release.source import CHECKPOINT_FILES
-from netgraph_deploy.server.loading import ModelLoader
-from netgraph_deploy.server.models import ModelSlot
+from netgraph_deploy.server.model_loader import ModelLoader
+from netgraph_deploy.server.served_model import ModelSlot
 from netgraph_deploy.settings import LOGGER_NAME
 
 POLL_INTERVAL_SECONDS = 0.5

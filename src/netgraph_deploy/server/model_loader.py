@@ -8,7 +8,7 @@ from netgraph_deploy.api.backend_candidates import Candidates
 from netgraph_deploy.api.backend_selector import BackendSelector
 from netgraph_deploy.release.source import Location, resolve_location
 from netgraph_deploy.server.export_process import SubprocessExporter
-from netgraph_deploy.server.models import ServedModel
+from netgraph_deploy.server.served_model import ServedModel
 from netgraph_deploy.settings import Precision
 
 

@@ -8,9 +8,9 @@ from netgraph_deploy.errors import NonFiniteError, StateError
 from netgraph_deploy.protocol.messages import CONTENT_TYPE, PackedRequest, ResponseEncoder, join_requests
 from netgraph_deploy.runtime.scorer import run_isolating_errors
 from netgraph_deploy.schema.batches import StateBatch
-from netgraph_deploy.server.models import ModelSlot
-from netgraph_deploy.server.recording import StateRecorder
 from netgraph_deploy.server.responses import Response, create_error_response
+from netgraph_deploy.server.served_model import ModelSlot
+from netgraph_deploy.server.state_recorder import StateRecorder
 from netgraph_deploy.server.throttled_log import ThrottledLog
 
 _HEADERS = {"Content-Type": CONTENT_TYPE}
