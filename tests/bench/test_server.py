@@ -41,7 +41,7 @@ def generate_states(first_seed):
     for seed in count(first_seed):
         permuted = dict(zip(leaf_ids, np.random.default_rng(seed).permutation(leaf_ids).tolist(), strict=True))
         for record in records:
-            yield record["state"] | {"indices": [permuted.get(x, x) for x in record["state"]["indices"]]}
+            yield record["state"] | {"indices": [permuted.get(id_, id_) for id_ in record["state"]["indices"]]}
 
 
 def create_requests(first_seed, request_count, states_per_request):
@@ -64,8 +64,8 @@ def run_clients(port, requests_by_client, barrier=None):
 
     async def run_all():
         streams = [await asyncio.open_connection("127.0.0.1", port, limit=1 << 20) for _ in requests_by_client]
-        start_time = time.monotonic()
-        await asyncio.gather(*(send_requests(*x, y) for x, y in zip(streams, requests_by_client, strict=True)))
+        start_time, pairs = time.monotonic(), zip(streams, requests_by_client, strict=True)
+        await asyncio.gather(*(send_requests(*stream, requests) for stream, requests in pairs))
         return start_time, time.monotonic()
 
     if barrier:

@@ -54,7 +54,7 @@ def test_invalid_request_names_the_cause(change, cause):
 
 @settings(max_examples=600)
 @given(st.booleans(), st.lists(st.tuples(st.integers(0, 999), st.integers(0, 3), st.binary(max_size=5)), max_size=3))
-def test_fuzzed_request_is_refused_or_leaves_its_neighbours_unchanged(raw, edits):
+def test_fuzzed_request_is_rejected_or_leaves_its_neighbours_unchanged(raw, edits):
     data = bytearray(encode_request(STATES, raw=raw))
     for index, removed_count, inserted in edits:
         data[index % len(data) : index % len(data) + removed_count] = inserted
@@ -74,7 +74,7 @@ def test_fuzzed_request_is_refused_or_leaves_its_neighbours_unchanged(raw, edits
     [b"", b"\xdd\xff\xff\xff\xff", b"\x81\xa7indices\xdd\x7f\xff\xff\xff", b"\x81\xa1x" + b"\x91" * 100_000, b"{}"],
     ids=["empty", "huge array", "huge field", "deep", "json"],
 )
-def test_malformed_body_is_refused(data):
+def test_malformed_body_is_rejected(data):
     for body in (data, msgspec.msgpack.encode([data])):
         with pytest.raises(StateError, match="not the msgpack map"):
             decode_request(body, 10)

@@ -52,8 +52,9 @@ def test_draftzero_protocol_and_stats(client, small_release):
     assert stats["cache"]["result_hits"] - before["cache"]["result_hits"] >= len(goldens)
 
 
-def test_magezero_variant_in_both_protocols(get_bundle):
-    bundle = get_bundle("down-players-scaled")
+@pytest.mark.parametrize("case", ["down-players-scaled", "entity-odd"])
+def test_magezero_variant_in_both_protocols(get_bundle, case):
+    bundle = get_bundle(case)
     goldens = read_records(bundle / "goldens.jsonl.gz")
     states, expected = [golden["state"] for golden in goldens], list(map(get_expected_scores, goldens))
     with serve_in_thread(bundle) as (client, _):
@@ -61,13 +62,14 @@ def test_magezero_variant_in_both_protocols(get_bundle):
         assert_matches_goldens([client.evaluate([state])[0] for state in states], goldens)
     assert set(response) == {"priority", "target", "use", "value"}
     for key, data in response.items():
-        np.testing.assert_allclose(np.frombuffer(data, "<f4"), np.hstack([x[key] for x in expected]), rtol=0, atol=1e-4)
+        joined = np.hstack([scores[key] for scores in expected])
+        np.testing.assert_allclose(np.frombuffer(data, "<f4"), joined, rtol=0, atol=1e-4)
 
 
 @pytest.mark.skipif(not (JAVA_BUILD / "lib").exists(), reason="needs the Java build: make java")
 def test_java_http_client_uses_one_connection(port, small_release):
     def list_peers():
-        return {x.raddr for x in psutil.Process().net_connections() if x.raddr and x.laddr.port == port}
+        return {peer.raddr for peer in psutil.Process().net_connections() if peer.raddr and peer.laddr.port == port}
 
     class_path = os.pathsep.join([str(JAVA_BUILD / "netgraph-deploy.jar"), str(JAVA_BUILD / "lib" / "*")])
     command = ["java", "-cp", class_path, Path(__file__).with_name("JavaClient.java"), str(port), small_release.goldens]
@@ -146,7 +148,7 @@ def test_value_model_supplies_only_the_value(small_bundle, get_bundle, net):
             np.testing.assert_allclose(response[key], expected[name], rtol=0, atol=1e-4)
 
 
-def test_value_model_with_another_vocabulary_is_refused(small_bundle, get_bundle):
+def test_value_model_with_another_vocabulary_is_rejected(small_bundle, get_bundle):
     message = "leaf vocabularies of --model and --value-model differ"
     with pytest.raises(InputError, match=message), serve_in_thread(small_bundle, get_bundle("down-players-scaled")):
         pass

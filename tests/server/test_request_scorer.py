@@ -50,7 +50,7 @@ def test_non_finite_output_fails_only_its_request(scorer, net, monkeypatch):
     assert (status, "NaN" in cause, first + last) == (422, True, pytest.approx(expected, abs=1e-4))
 
 
-def test_only_a_request_of_unknown_states_alone_is_refused(scorer, net, caplog):
+def test_only_a_request_of_unknown_states_alone_is_rejected(scorer, net, caplog):
     mixed, (status, cause) = score_requests(scorer, [*STATES, UNKNOWN_STATE], [UNKNOWN_STATE] * 2)
     assert (len(mixed), net.coverage()["states"], scorer.unknown_state_count) == (32, 34, 3)
     assert mixed[:31] == pytest.approx(net.values(STATES), abs=1e-4)
