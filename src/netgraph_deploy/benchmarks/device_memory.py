@@ -1,7 +1,6 @@
 """An evaluator's peak device memory, without the CUDA context."""
 
 import gc
-import sys
 from collections.abc import Sequence
 
 from netgraph_deploy.api.evaluator import Evaluator
@@ -15,7 +14,7 @@ def measure_peak_device_bytes(net: Evaluator, config: BackendConfig, positions: 
     """Runs a card's largest batch from an empty cache, and closes `net`, which must be the process's only GPU user."""
     net.reset()
     call_evaluate(net, Batch(interleave_trees(positions)[:MAX_GPU_BATCH]))
-    if "torch" in sys.modules:  # only a backend that allocates through it imports it
+    if config.backend in ("torch", "triton"):
         import torch
 
         net.close()
