@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 import onnx
@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 from onnx import TensorProto, helper, numpy_helper
 
 BOOL, FLOAT, INT32, INT64 = TensorProto.BOOL, TensorProto.FLOAT, TensorProto.INT32, TensorProto.INT64
+UINT32 = TensorProto.UINT32
 END = 2**31 - 1  # a Slice end beyond any size, within TensorRT's int32 range
 
 # The newest that ONNX Runtime 1.18 accepts.
@@ -53,6 +54,9 @@ class Value:
     def cast(self, to: int) -> "Value":
         return self.builder.Cast(self, to=to)
 
+    def take(self, index: object) -> "Value":
+        return self.builder.take(self, index)
+
     def reshape(self, *shape: int) -> "Value":
         return self.builder.Reshape(self, list(shape))
 
@@ -79,6 +83,19 @@ def _describe_value(value: Value, dtype: int, dims: Dims | None = None) -> onnx.
     return helper.make_tensor_value_info(value.name, dtype, dims)
 
 
+def _list_leaves(record: object) -> list[object]:
+    """The items of nested tuples, without None."""
+    if isinstance(record, tuple):
+        return [leaf for item in record for leaf in _list_leaves(item)]
+    return [] if record is None else [record]
+
+
+def _replace_leaves(record: object, leaves: Iterator[Value]) -> object:
+    if isinstance(record, tuple):
+        return getattr(record, "_make", tuple)(_replace_leaves(item, leaves) for item in record)
+    return None if record is None else next(leaves)
+
+
 class Builder:
     """Collects nodes: `builder.Softmax(x, axis=-1)` adds one. Python numbers and arrays become constants."""
 
@@ -89,6 +106,7 @@ class Builder:
         self._inputs: list[onnx.ValueInfoProto] = []
         self._outputs: list[onnx.ValueInfoProto] = []
         self._domains = {""}
+        self._initializer_names: set[str] = set()
 
     def __getattr__(self, op_type: str) -> Callable[..., Value]:
         if not op_type[0].isupper():
@@ -127,9 +145,28 @@ class Builder:
         return frame.constants[key]
 
     def add_initializer(self, name: str, array: NDArray[Any]) -> Value:
-        """A main-graph initializer with exactly this name."""
-        self._frames[0].initializers.append(numpy_helper.from_array(array, name))
+        """An initializer with exactly this name, which the sibling branches of an If may share.
+
+        ONNX Runtime packs a weight only for its own graph and that graph's bodies, so it lies one level above its use.
+        """
+        if name not in self._initializer_names:
+            self._initializer_names.add(name)
+            self._frames[max(0, len(self._frames) - 2)].initializers.append(numpy_helper.from_array(array, name))
         return Value(self, name)
+
+    def take(self, vector: object, index: object) -> Value:
+        """`vector[index]` for two vectors. ONNX Runtime's Gather copies one element at a time, and is slower."""
+        return self.GatherElements(vector, index)
+
+    def find_indices(self, mask: Value) -> Value:
+        """The indices of a vector's non-zero elements."""
+        return self.NonZero(mask).reshape(-1)
+
+    def split(self, tensor: Value, sizes: int | Sequence[int], axis: int = 0) -> list[Value]:
+        """That many equal parts, or parts of those sizes."""
+        if isinstance(sizes, int):
+            return self.add_node("Split", [tensor], sizes, axis=axis, num_outputs=sizes)
+        return self.add_node("Split", [tensor, list(sizes)], len(sizes), axis=axis)
 
     def add_node(
         self, op_type: str, inputs: Sequence[object], output_count: int = 1, domain: str = "", **attributes: Any
@@ -156,13 +193,18 @@ class Builder:
         self._frames[0].nodes.append(helper.make_node("Identity", [value.name], [name], name))
         self._outputs.append(_describe_value(Value(self, name), dtype, dims))
 
-    def _build_subgraph(
-        self, inputs: list[onnx.ValueInfoProto], build: Callable[[], list[onnx.ValueInfoProto]]
-    ) -> onnx.GraphProto:
-        self._frames.append(_Frame())
-        outputs = build()
-        frame = self._frames.pop()
-        return helper.make_graph(frame.nodes, self._create_value("body").name, inputs, outputs, frame.initializers)
+    def _build_subgraph[Record](
+        self, inputs: list[onnx.ValueInfoProto], build: Callable[[], Record]
+    ) -> tuple[onnx.GraphProto, Record]:
+        self._frames.append(frame := _Frame())
+        record, names = build(), list[str]()
+        produced = {name for node in frame.nodes for name in node.output} | {value.name for value in inputs}
+        for leaf in map(self.add_constant, _list_leaves(record)):
+            names.append(leaf.name if leaf.name in produced - set(names) else self.Identity(leaf).name)
+        self._frames.pop()
+        outputs = list(map(helper.make_empty_tensor_value_info, names))
+        name = self._create_value("body").name
+        return helper.make_graph(frame.nodes, name, inputs, outputs, frame.initializers), record
 
     def add_loop(
         self,
@@ -170,46 +212,29 @@ class Builder:
         start: Value,
         dtype: int,
         body: Callable[[Value, Value], Value | tuple[Value, Value]],
+        condition: object = np.True_,
     ) -> Value:
-        """Apply `body(iteration, carried)` `iteration_count` times, or until it returns (false, carried)."""
-        iteration, condition, carried = (
-            self._create_value("iteration"),
-            self._create_value("condition"),
-            self._create_value("carried"),
-        )
+        """If `condition` holds, apply `body(iteration, carried)` repeatedly, or until it returns (false, carried)."""
+        iteration, is_running, carried = map(self._create_value, ("iteration", "condition", "carried"))
 
-        def build() -> list[onnx.ValueInfoProto]:
+        def build() -> tuple[Value, Value]:
             result = body(iteration, carried)
-            next_condition, updated = result if isinstance(result, tuple) else (condition, result)
-            return [_describe_value(next_condition, BOOL, []), _describe_value(updated, dtype)]
+            return result if isinstance(result, tuple) else (is_running, result)
 
         inputs = [
             _describe_value(iteration, INT64, []),
-            _describe_value(condition, BOOL, []),
+            _describe_value(is_running, BOOL, []),
             _describe_value(carried, dtype),
         ]
-        return self.Loop(iteration_count, np.True_, start, body=self._build_subgraph(inputs, build))
+        return self.Loop(iteration_count, condition, start, body=self._build_subgraph(inputs, build)[0])
 
-    def add_if(
-        self,
-        condition: Value,
-        dtypes: Sequence[int],
-        then: Callable[[], Sequence[Value]],
-        otherwise: Callable[[], Sequence[Value]],
-    ) -> list[Value]:
-        """Compute one of two lists of values."""
-
-        def build(branch: Callable[[], Sequence[Value]]) -> onnx.GraphProto:
-            return self._build_subgraph([], lambda: list(map(_describe_value, branch(), dtypes)))
-
-        return self.add_node("If", [condition], len(dtypes), then_branch=build(then), else_branch=build(otherwise))
-
-    def add_guarded(
-        self, condition: Value, build: Callable[[], Sequence[Value]], defaults: Sequence[NDArray[Any]]
-    ) -> list[Value]:
-        """The values that `build` computes if `condition` holds, and otherwise the constants `defaults`."""
-        dtypes = [INT64 if default.dtype == np.int64 else FLOAT for default in defaults]
-        return self.add_if(condition, dtypes, build, lambda: [self.Identity(default) for default in defaults])
+    def add_if[Record](self, condition: Value, then: Callable[[], Record], otherwise: Callable[[], object]) -> Record:
+        """One of two records: a value, or nested tuples of values and None. `otherwise` may return constants."""
+        (then_branch, record), (else_branch, _) = (self._build_subgraph([], branch) for branch in (then, otherwise))
+        assert len(then_branch.output) == len(else_branch.output)
+        branches = {"then_branch": then_branch, "else_branch": else_branch}
+        outputs = self.add_node("If", [condition], len(then_branch.output), "", **branches)
+        return cast(Record, _replace_leaves(record, iter(outputs)))
 
     def build_model(self, name: str) -> onnx.ModelProto:
         """Everything built so far."""

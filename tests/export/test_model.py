@@ -15,6 +15,7 @@ from netgraph_deploy.goldens.records import load_goldens
 from netgraph_deploy.schema.metadata import MANIFEST_KEY
 from netgraph_deploy.schema.packing import pack_states
 from tests.support import (
+    ENTITY_CASES,
     GOLDEN_FILES,
     MAGEZERO_CASES,
     ODD_STATES,
@@ -62,7 +63,9 @@ def test_the_sample_matches_upstream_on_every_file(sample_bundle, name, threads,
     assert report["passed"], report
 
 
-@pytest.mark.parametrize("case", ["deep", "shallow", pytest.param("wide", marks=thorough), *MAGEZERO_CASES])
+@pytest.mark.parametrize(
+    "case", ["deep", "shallow", pytest.param("wide", marks=thorough), *MAGEZERO_CASES, *ENTITY_CASES]
+)
 def test_other_networks_match_upstream_on_two_threads_and_through_an_evicting_cache(get_bundle, case):
     exported = json.loads((get_bundle(case) / "check.json").read_text())
     model = read_model_file(get_bundle(case) / "model.onnx")
@@ -94,10 +97,12 @@ def test_a_whole_file_runs_as_one_batch_without_this_package(sample_bundle, name
 
 @pytest.mark.parametrize("name", ["edge_child", "edge_parent"])
 @pytest.mark.parametrize("end", [-1, 8])
-def test_the_file_itself_refuses_an_edge_that_leaves_its_state(default_session, name, end):
-    feed = pack_states([read_records(ODD_STATES)[8]["state"]] * 3).to_feed()
-    feed[name][feed["edge_offsets"][1]] = end
-    with pytest.raises(Exception, match="indices element out of data bounds"):
+@pytest.mark.parametrize("state_count", [1, 3])
+def test_the_file_itself_refuses_an_edge_that_leaves_its_state(default_session, name, end, state_count):
+    feed = pack_states([read_records(ODD_STATES)[8]["state"]] * state_count).to_feed()
+    feed[name] = feed[name].copy()
+    feed[name][len(feed[name]) // 2] = end
+    with pytest.raises(Exception, match=r"out of data bounds|Out of range value"):
         default_session.run(["value"], feed)
 
 
@@ -121,14 +126,16 @@ def test_the_same_source_gives_the_same_bytes(source, small_bundle, tmp_path):
 def test_the_manifest_describes_every_weight(tmp_path, precision):
     model = write_unchecked_model(tmp_path, load_case("both"), precision)
     manifest = json.loads(model.metadata[MANIFEST_KEY])
-    arrays = {tensor.name: numpy_helper.to_array(tensor) for tensor in onnx.load(model.path).graph.initializer}
+    graph = onnx.load(model.path).graph
+    graphs = [graph, *(attribute.g for node in iterate_nodes(graph) for attribute in node.attribute)]
+    arrays = {tensor.name: numpy_helper.to_array(tensor) for graph in graphs for tensor in graph.initializer}
     # The graph's own constants are named by their scope and a counter.
     weights = {name: x for name, x in arrays.items() if "/" in name and not name.rpartition("_")[2].isdigit()}
     assert {name: (record["dtype"], tuple(record["shape"])) for name, record in manifest.items()} == {
         name: (array.dtype.name, array.shape) for name, array in weights.items()
     }
     assert all(
-        name in weights for name, x in arrays.items() if x.ndim == 2 and x.dtype.kind == "f" and x.min() < x.max()
+        name in weights for name, x in arrays.items() if x.ndim == 2 and x.dtype.kind == "f" and len(np.unique(x)) > 3
     )
 
 

@@ -43,7 +43,7 @@ def draw_architecture(seed):
     return arch | {"passes": len(arch["directions"])} | {key: rng.choice(x).item() for key, x in choices.items()}
 
 
-@pytest.fixture(scope="module", params=["deep", "shallow", "hidden-registers"])
+@pytest.fixture(scope="module", params=["deep", "shallow", "hidden-registers", "entity-root-first"])
 def scorer_and_reference(request, get_bundle):
     model = read_model_file(get_bundle(request.param) / "model.onnx")
     return create_scorer(model, cache=50), Reference(load_case(request.param))
@@ -56,11 +56,19 @@ def test_random_graphs_match_the_reference(scorer_and_reference, states):
     assert_same_scores(evaluate_states(scorer, states), reference.evaluate(states))
 
 
+def draw_entity_architecture(seed):
+    rng = np.random.default_rng(seed)
+    choices = {"decision_row": [-1, 0, 1], "registers": [0, 2], "global_layers": [1, 2, 3], "passes": [1, 2, 3]}
+    arch = {"family": "entity", "d_model": 16, "ff": 16, "head_hidden": 8, "root_first": bool(seed % 2)}
+    return arch | {key: rng.choice(values).item() for key, values in choices.items()}
+
+
+@pytest.mark.parametrize("draw", [draw_architecture, draw_entity_architecture])
 @pytest.mark.parametrize(
     "seed", [pytest.param(x, marks=() if x < 27 and x % 3 == x // 3 % 3 else pytest.mark.thorough) for x in range(81)]
 )
-def test_random_variants_match_the_reference(tmp_path, seed):
-    release = create_release(f"variant-{seed}", draw_architecture(seed))
+def test_random_variants_match_the_reference(tmp_path, seed, draw):
+    release = create_release(f"variant-{seed}", draw(seed))
     scorer, reference = create_scorer(write_unchecked_model(tmp_path, release), cache=200), Reference(release)
 
     @settings(max_examples=25)

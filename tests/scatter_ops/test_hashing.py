@@ -8,14 +8,12 @@ import numpy as np
 import pytest
 from hypothesis import given
 
-from netgraph_deploy.export.plan.keys import compute_node_keys
-from netgraph_deploy.export.plan.lookup import look_up_batch
-from netgraph_deploy.export.plan.messages import plan_messages
+from netgraph_deploy.export.boundary import Boundary
+from netgraph_deploy.export.plan.states import StatePlanner
 from netgraph_deploy.onnx_builder import INT64, Builder
 from netgraph_deploy.runtime.sessions import create_cpu_session
 from netgraph_deploy.schema.features import TYPE_IDS, NodeType, get_value_buckets, node_types
 from netgraph_deploy.schema.packing import pack_states
-from netgraph_deploy.schema.salts import generate_salts
 from tests.schema.strategies import generate_states
 from tests.support import GAMES, VOCABULARY, create_release, mutate_state, read_records
 
@@ -36,10 +34,8 @@ def get_release(variant):
 @cache
 def get_key_session(variant):
     release, builder = get_release(variant), Builder()
-    graph, arch = look_up_batch(builder, release), release.architecture
-    messages = {x: plan_messages(builder, graph, x, len(release.edges) + 1) for x in dict.fromkeys(arch.directions)}
-    salts = generate_salts(release.hashes, len(release.leaves), len(release.edges))
-    builder.add_output("keys", compute_node_keys(builder, arch, salts, graph, messages), INT64, None)
+    _, keys = StatePlanner(builder, Boundary(), release, cache_parts=1).plan_keys(is_batch=False)
+    builder.add_output("keys", keys, INT64, None)
     return create_cpu_session(builder.build_model("keys").SerializeToString(), threads=1)
 
 

@@ -78,7 +78,7 @@ def test_softmax_gives_padding_no_weight(rows):
     width = max(map(len, rows))
 
     def build_softmax(builder, counts, scores):
-        gather_index, bias = segments.build_padded_index(builder, *segments.get_segment_bounds(builder, counts), width)
+        gather_index, bias = segments.build_padded_index(builder, counts)
         return [segments.segment_softmax(builder, scores[gather_index], bias)]
 
     counts = np.array([len(row) for row in rows], np.int64)

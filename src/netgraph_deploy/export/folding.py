@@ -44,7 +44,7 @@ def create_unbiased(name: str, weight: Array, input_bound: float) -> Linear:
 
 def stack_layers(name: str, *layers: Linear) -> Linear:
     """One layer whose output is the layers' outputs, concatenated."""
-    weight, bias = np.concatenate([x.weight for x in layers]), np.concatenate([x.bias for x in layers])
+    weight, bias = np.concatenate([layer.weight for layer in layers]), np.concatenate([layer.bias for layer in layers])
     return Linear(name, weight, bias, max(layer.input_bound for layer in layers))
 
 
@@ -77,6 +77,21 @@ class Block:
     def split_heads(self, layer: Linear) -> Array:
         """[heads, head width, d_model]."""
         return layer.weight.reshape(self.heads, -1, layer.weight.shape[1])
+
+
+def merge_query_and_key(block: Block) -> Linear:
+    """[d] to [heads * d]: each head's Wk' q, whose dot product with a token is its score."""
+    keys, name = block.split_heads(block.key).mT, f"{block.name}/query_key"
+    weight, bias = keys @ block.split_heads(block.query), keys @ block.query.bias.reshape(block.heads, -1, 1)
+    return Linear(name, weight.reshape(bias.size, -1), bias.reshape(-1), block.query.input_bound)
+
+
+def merge_value_and_output(block: Block) -> Linear:
+    """[heads * d] to [d]: the value and output projections of each head's weighted mean token."""
+    width = len(block.output.bias)
+    weight = block.split_heads(block.value).mT @ block.output.weight.T.reshape(block.heads, -1, width)
+    input_bound = block.value.input_bound * math.sqrt(block.heads)
+    return Linear(f"{block.name}/value_output", weight.reshape(-1, width).T, block.output.bias, input_bound)
 
 
 def fold_block(name: str, weights: Weights, prefix: str, heads: int) -> Block:

@@ -3,7 +3,6 @@
 import json
 from collections.abc import Collection
 from functools import partial
-from itertools import batched
 
 import numpy as np
 import onnx
@@ -16,16 +15,11 @@ from netgraph_deploy.export.network.linear import LinearEmitter
 from netgraph_deploy.export.network.local import emit_local_layers
 from netgraph_deploy.export.network.precisions import Bf16Emitter, Fp16Emitter, Int8Emitter, list_int8_layers
 from netgraph_deploy.export.network.sequence import GlobalLayers, count_cache_parts
-from netgraph_deploy.export.plan.keys import RingInputs, compute_node_keys
-from netgraph_deploy.export.plan.local import StageIndex, plan_local_tokens
-from netgraph_deploy.export.plan.lookup import look_up_batch
-from netgraph_deploy.export.plan.messages import plan_messages
-from netgraph_deploy.export.plan.sequence import plan_sequences
-from netgraph_deploy.export.plan.subtrees import plan_subtrees
-from netgraph_deploy.export.plan.tokens import plan_tokens
-from netgraph_deploy.onnx_builder import FLOAT, INT64, Builder, Value
+from netgraph_deploy.export.plan.local import EMPTY_STAGE_INDEX, StageIndex, plan_local_tokens, plan_rows
+from netgraph_deploy.export.plan.sequence import select_result_entries
+from netgraph_deploy.export.plan.states import StatePlanner
+from netgraph_deploy.onnx_builder import BOOL, FLOAT, INT64, Builder, Value
 from netgraph_deploy.release.release import Release
-from netgraph_deploy.schema.features import NodeType
 from netgraph_deploy.schema.metadata import (
     BOUNDARY_KEY,
     CHECKSUM_KEY,
@@ -35,106 +29,85 @@ from netgraph_deploy.schema.metadata import (
     ModelInfo,
 )
 from netgraph_deploy.schema.onnx_names import NETWORK_OUTPUTS, RESULT_TOKENS, RESULT_WIDTH
-from netgraph_deploy.schema.salts import generate_salts
 from netgraph_deploy.settings import Precision
 
-_NO_INDICES = np.zeros(0, np.int64)
 _FLOAT_EMITTERS = {"fp32": LinearEmitter, "fp16": Fp16Emitter, "bf16": Bf16Emitter}
 
 
 class _ModelGraph:
-    """The keys and the result lookup always run. The rest runs only if a result that is read is not cached."""
+    """The keys and the result lookup always run. The rest runs only if a result that is read is not cached.
+
+    The partitioned backends inline each If and Loop whose name starts with `network/`.
+    """
 
     def __init__(self, emitter: LinearEmitter, release: Release) -> None:
         builder, arch = emitter.builder, release.architecture
         self._emitter, self._builder, self._release, self.boundary = emitter, builder, release, Boundary()
-        salts = generate_salts(release.hashes, len(release.leaves), len(release.edges))
-        with builder.enter_scope("plan/lookup"):
-            self._graph = graph = look_up_batch(builder, release)
-            self._messages = {
-                direction: plan_messages(builder, graph, direction, len(release.edges) + 1)
-                for direction in dict.fromkeys(arch.directions)
-            }
-        with builder.enter_scope("plan/keys"):
-            node_keys = compute_node_keys(builder, arch, salts, graph, self._messages)
-        with builder.enter_scope("plan/tokens"):
-            self._tokens = tokens = plan_tokens(builder, arch, salts, graph, node_keys)
-            self.boundary.add_tensor("cached_result", tokens.cached_rows, ["token_count", RESULT_WIDTH], FLOAT)
-            self.boundary.add_tensor("cls_token", tokens.cls_token, ["states"])
-            self.boundary.add_tensor("node_token", tokens.node_token, ["nodes"])
-            has_missing = builder.Greater(builder.ReduceMax(tokens.is_missing, keepdims=0), 0)
-
-        parts = count_cache_parts(arch)
-        self._entry_width, self._cache = parts * arch.d_model, RingInputs(builder, "cache", parts)
-        no_rows = np.zeros((parts, arch.d_model), np.float32)
-        self._cache_rows = builder.add_input("cache_rows", FLOAT, ["cache_size", arch.d_model], no_rows)
-        self._embeddings = Embeddings(emitter, release)
-        # ONNX Runtime packs a weight only for a subgraph of the main graph, so the stages' Loops cannot be nested
-        # in an If. They lie between two, and have no iterations if nothing is missing.
+        self._entry_width = count_cache_parts(arch) * arch.d_model
+        self._planner = StatePlanner(builder, self.boundary, release, count_cache_parts(arch))
+        with builder.enter_scope("network/states"):
+            self._plan = plan = self._planner.plan_states()
+        # ONNX Runtime frees a packed weight only if it is the main graph's, and packs that only one level down. So
+        # the stages' Loops lie between two Ifs, and have no iterations if nothing is uncached.
         with builder.enter_scope("network/local"):
-            entry, row, new_keys, hidden_states = self._emit_local_section(has_missing)
+            hidden_states = self._emit_local_section()
         with builder.enter_scope("network/results"):
-            compute = partial(self._compute_results, entry, row, hidden_states)
             no_entries, no_results = np.zeros((0, self._entry_width)), np.zeros((0, RESULT_TOKENS * RESULT_WIDTH))
-            defaults = (np.zeros((1, RESULT_WIDTH)), np.zeros(()), no_entries, _NO_INDICES, no_results)
-            computed_rows, *outputs = builder.add_guarded(has_missing, compute, defaults)
-            self._add_outputs(new_keys, tokens.cached_rows + computed_rows, *outputs)
+            defaults = plan.cached_rows, np.zeros(()), no_entries, no_results
+            compute = partial(self._compute_results, hidden_states)
+            self._add_outputs(*builder.add_if(plan.has_missing, compute, lambda: defaults))
 
-    def _plan_local_layers(self) -> list[Value]:
-        builder, boundary, release, graph = self._builder, self.boundary, self._release, self._graph
-        with builder.enter_scope("/plan/subtrees"):
-            subtrees = plan_subtrees(builder, boundary, self._cache, graph, self._tokens)
-        indices: list[Value] = []
-        known_parts: dict[int, Value] = {}
-        for direction, messages in self._messages.items():
+    def _plan_local_layers(self, embeddings: Embeddings) -> tuple[Value, tuple[Value, ...], tuple[StageIndex, ...]]:
+        """The initial hidden states, each pass's known token parts, and each direction's stage index."""
+        builder, boundary, release, plan = self._builder, self.boundary, self._release, self._plan
+        nodes, indices, known_parts = self._planner.nodes, list[StageIndex](), dict[int, Value]()
+        with builder.enter_scope("/plan/local"):
+            rows, all_messages = (
+                plan_rows(builder, boundary, nodes, plan.subtrees),
+                self._planner.plan_messages(plan.edges),
+            )
+        for direction, messages in all_messages.items():
             with builder.enter_scope("/plan/local"):
-                tokens, index = plan_local_tokens(builder, boundary, release, direction, graph, messages, subtrees)
-            constant_part = self._embeddings.emit_constant_part(tokens)
-            known_parts |= {key: constant_part + self._cache_rows[rows] for key, rows in tokens.cache_index.items()}
-            indices += index
-        hidden = self._embeddings.types[subtrees.row_types]
-        known = [known_parts[pass_index] for pass_index in sorted(known_parts)]
-        return [subtrees.entry, subtrees.row, subtrees.uncached_keys, hidden, *known, *indices]
+                tokens, index = plan_local_tokens(
+                    builder, boundary, release, direction, nodes, plan.node_content, messages, plan.subtrees, rows
+                )
+            constant_part = embeddings.emit_constant_part(tokens)
+            for pass_index, cache_index in tokens.cache_index.items():
+                known_parts[pass_index] = constant_part + self._planner.cache.rows[cache_index]
+            indices.append(index)
+        return embeddings.types[rows.node_type], tuple(part for _, part in sorted(known_parts.items())), tuple(indices)
 
-    def _emit_local_section(self, has_missing: Value) -> tuple[Value, Value, Value, list[Value]]:
-        """Each subtree's cache entry and uncached row, the new keys, and the uncached rows' hidden states."""
-        arch, no_column = self._release.architecture, _NO_INDICES[:, None]
-        no_index = [np.zeros(len(NodeType), np.int64), _NO_INDICES, _NO_INDICES, no_column, no_column, _NO_INDICES]
-        no_rows = [np.zeros((1, arch.d_model))] * (1 + arch.passes)
-        defaults = [_NO_INDICES, _NO_INDICES, _NO_INDICES, *no_rows, *no_index * len(self._messages)]
-        entry, row, new_keys, hidden, *rest = self._builder.add_guarded(has_missing, self._plan_local_layers, defaults)
-        known_parts, index_fields = rest[: arch.passes], batched(rest[arch.passes :], len(no_index))
-        indices = dict(zip(self._messages, map(StageIndex._make, index_fields), strict=True))
-        hidden_states = emit_local_layers(
-            self._emitter, self.boundary, self._release, self._embeddings.type_vectors, indices, hidden, known_parts
+    def _emit_local_section(self) -> list[Value]:
+        """The uncached rows' hidden states."""
+        builder, release, arch = self._builder, self._release, self._release.architecture
+        embeddings, directions = Embeddings(self._emitter, release), dict.fromkeys(arch.directions)
+        no_rows = np.zeros((0, arch.d_model))
+        defaults = no_rows, (no_rows,) * arch.passes, (EMPTY_STAGE_INDEX,) * len(directions)
+        has_uncached = builder.Size(self._plan.subtrees.uncached_nodes).cast(BOOL)
+        plan_layers = partial(self._plan_local_layers, embeddings)
+        hidden, known_parts, stage_indices = builder.add_if(has_uncached, plan_layers, lambda: defaults)
+        indices = dict(zip(directions, stage_indices, strict=True))
+        return emit_local_layers(
+            self._emitter, self.boundary, release, embeddings.type_vectors, indices, hidden, known_parts
         )
-        return entry, row, new_keys, hidden_states
 
-    def _compute_results(self, entry: Value, row: Value, hidden_states: list[Value]) -> list[Value]:
-        builder, emitter, release, tokens = self._builder, self._emitter, self._release, self._tokens
-        with builder.enter_scope("/plan/sequence"):
-            plan = plan_sequences(builder, self.boundary, release.architecture, tokens, entry, row)
+    def _compute_results(self, hidden_states: list[Value]) -> tuple[Value, Value, Value, Value]:
+        builder, emitter, release, sequence = self._builder, self._emitter, self._release, self._plan.sequence
         with builder.enter_scope("/network/global"):
-            layers = GlobalLayers(emitter, release, plan, self._cache_rows, hidden_states)
+            layers = GlobalLayers(emitter, release, sequence, self._planner.cache.rows, hidden_states)
         with builder.enter_scope("/network/heads"):
-            computed_rows, checksum = emit_heads(emitter, release, plan, layers.output)
-        rows = tokens.cached_rows + computed_rows
-        # Rows past a state's last token belong to later states. They are never read, as equal keys imply equal counts.
-        index = tokens.cls_token[plan.computed_states].unsqueeze(1) + np.arange(RESULT_TOKENS, dtype=np.int64)
-        result_entries = builder.Flatten(rows[builder.Min(index, builder.Shape(tokens.state) - 1)])
-        result_keys = tokens.state_keys[plan.computed_states]
-        return [computed_rows, checksum + layers.checksum, layers.new_rows, result_keys, result_entries]
+            rows = emit_heads(emitter, release, sequence, layers.output, self._plan.cached_rows)
+        checksum = builder.ReduceSum(rows, keepdims=0) + layers.checksum
+        return rows, checksum, layers.new_rows, select_result_entries(builder, sequence, rows)
 
-    def _add_outputs(
-        self, new_keys: Value, rows: Value, checksum: Value, new_rows: Value, result_keys: Value, result_entries: Value
-    ) -> None:
-        builder, tokens = self._builder, self._tokens
-        node_rows = builder.Concat(np.full((1, RESULT_WIDTH), -np.inf), rows, axis=0)
-        state_rows = rows[tokens.cls_token]
+    def _add_outputs(self, rows: Value, checksum: Value, new_rows: Value, result_entries: Value) -> None:
+        builder, plan = self._builder, self._plan
+        node_rows = builder.Concat(np.full((1, RESULT_WIDTH), -np.inf), rows.slice(1), axis=0)
+        state_rows = rows[plan.cls_token]
         value_x = builder.Gather(state_rows, 2, axis=1)
         outputs = {
-            "priority": builder.Gather(node_rows, 0, axis=1)[tokens.node_token],
-            "target": builder.Gather(node_rows, 1, axis=1)[tokens.node_token],
+            "priority": builder.Gather(node_rows, 0, axis=1).take(plan.read_token),
+            "target": builder.Gather(node_rows, 1, axis=1).take(plan.read_token),
             "use": state_rows.slice(0, 2, axis=1),
             "value": builder.Tanh(value_x),
             "value_x": value_x,
@@ -142,11 +115,11 @@ class _ModelGraph:
         }
         for name, dims in NETWORK_OUTPUTS.items():
             builder.add_output(name, outputs[name], FLOAT, dims)
-        builder.add_output("node_rows", self._graph.vocabulary_row, INT64, ["nodes"])
-        builder.add_output("label_rows", self._graph.label_row, INT64, ["edges"])
-        builder.add_output("new_keys", new_keys, INT64, ["new_entries"])
+        builder.add_output("node_rows", self._planner.nodes.vocabulary_row, INT64, ["nodes"])
+        builder.add_output("label_rows", self._planner.label_row, INT64, ["edges"])
+        builder.add_output("new_keys", plan.subtrees.uncached_keys, INT64, ["new_entries"])
         builder.add_output("new_rows", new_rows, FLOAT, ["new_entries", self._entry_width])
-        builder.add_output("new_result_keys", result_keys, INT64, ["new_results"])
+        builder.add_output("new_result_keys", plan.sequence.result_keys, INT64, ["new_results"])
         builder.add_output("new_result_rows", result_entries, FLOAT, ["new_results", RESULT_TOKENS * RESULT_WIDTH])
 
 

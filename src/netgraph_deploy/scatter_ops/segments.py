@@ -10,16 +10,17 @@ from onnx import numpy_helper
 from netgraph_deploy.onnx_builder import FLOAT, Builder, Value
 from netgraph_deploy.schema.onnx_names import MASK_VALUE
 
+NO_INDICES, NO_FLOATS = np.zeros(0, np.int64), np.zeros(0, np.float32)
+
 
 def build_constant(builder: Builder, shape: Value, value: int) -> Value:
     """An int64 tensor filled with one value."""
     return builder.ConstantOfShape(shape, value=numpy_helper.from_array(np.array([value], np.int64)))
 
 
-def build_range(builder: Builder, items: Value, first: int = 0) -> Value:
-    """first, first + 1, ...: one number for each item of a vector."""
-    size = builder.Size(items)
-    return builder.Range(first, size + first if first else size, 1)
+def build_range(builder: Builder, items: Value) -> Value:
+    """0, 1, ...: one number for each item of a vector."""
+    return builder.Range(0, builder.Size(items), 1)
 
 
 def segment_sum(builder: Builder, totals: object, segment_ids: Value, terms: Value) -> Value:
@@ -48,13 +49,6 @@ def get_segment_starts(builder: Builder, counts: Value) -> Value:
     return builder.CumSum(counts, 0, exclusive=1)
 
 
-def get_segment_bounds(builder: Builder, counts: Value) -> tuple[Value, Value]:
-    """Each segment's first and last item, as columns for `build_padded_index`."""
-    column = counts.unsqueeze(1)
-    firsts = get_segment_starts(builder, column)
-    return firsts, firsts + column - 1
-
-
 def build_segment_ids(builder: Builder, starts: Value, items: Value) -> Value:
     """Each item's segment id. Segments may be empty."""
     size = builder.Shape(items)
@@ -62,13 +56,15 @@ def build_segment_ids(builder: Builder, starts: Value, items: Value) -> Value:
     return builder.Slice(started_count, [0], size) - 1
 
 
-def build_padded_index(builder: Builder, firsts: Value, lasts: Value, width: Value) -> tuple[Value, Value]:
-    """Segments as rows: each position's item, and a bias that is 0 on items and MASK_VALUE or less on padding.
+def build_padded_index(builder: Builder, counts: Value) -> tuple[Value, Value]:
+    """Contiguous segments as rows: each position's item, and a bias of 0, or at most MASK_VALUE on padding.
 
-    `firsts` and `lasts` are [rows, 1]. Padding repeats a row's last item, so no segment may be empty.
+    Padding repeats a row's last item, so no segment may be empty.
     """
-    unclamped = firsts + builder.Range(0, width, 1)
-    gather_index = builder.Min(unclamped, lasts)
+    column = counts.unsqueeze(1)
+    firsts = get_segment_starts(builder, column)
+    unclamped = firsts + builder.Range(0, builder.ReduceMax(counts, keepdims=0), 1)
+    gather_index = builder.Min(unclamped, firsts + column - 1)
     return gather_index, (unclamped - gather_index).cast(FLOAT) * MASK_VALUE
 
 

@@ -4,10 +4,8 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from functools import partial
 
-import numpy as np
-
 from netgraph_deploy.export.boundary import Boundary
-from netgraph_deploy.export.folding import Array, Block, fold_block, normalize
+from netgraph_deploy.export.folding import Array, Block, fold_block, merge_query_and_key, normalize
 from netgraph_deploy.export.network.layers import (
     emit_absorbed_queries,
     emit_attention_output,
@@ -35,8 +33,7 @@ def _emit_block(emitter: LinearEmitter, block: Block, x: Value | Array, tokens: 
         queries = emit_absorbed_queries(emitter, builder.Gather(tokens, 0, axis=1), block).reshape(0, block.heads, -1)
         x += emit_attention_output(emitter, pool_tokens(queries), block)
     else:
-        query = block.query(normalize(x)).reshape(block.heads, -1)
-        absorbed = np.einsum("hc,hcd->hd", query, block.split_heads(block.key))
+        absorbed = merge_query_and_key(block)(normalize(x)).reshape(block.heads, -1)
         pooled = pool_tokens(emitter.add_weight(f"{block.name}/absorbed_query", absorbed))
         with_residual = replace(block, output=replace(block.output, bias=block.output.bias + x))
         x = emit_attention_output(emitter, pooled, with_residual)
@@ -61,23 +58,20 @@ def emit_local_layers(
     def emit_stage(pass_index: int, node_type: NodeType, previous: Value, iteration: Value, updated: Value) -> Value:
         direction = arch.directions[pass_index]
         group = plan_group(builder, boundary, direction, indices[direction], node_type, iteration)
-        tokens = known_parts[pass_index][group.token_index] + previous[group.token_rows]
-        tokens = emit_norm(builder, tokens, arch.d_model)
+        inputs = known_parts[pass_index][group.token_index] + previous[group.token_rows]
+        tokens = emit_norm(builder, inputs, arch.d_model)
         first, *extra = (
             fold_block(get_local_block_name(pass_index, node_type, depth), release.weights, prefix, arch.heads)
             for depth, prefix in enumerate(arch.get_local_prefixes(pass_index, node_type))
         )
-        start = previous[group.rows] if pass_index else type_vectors[node_type]
+        start = builder.Gather(inputs, 0, axis=1) if pass_index else type_vectors[node_type]
         x = _emit_block(emitter, first, start, tokens, group.bias)
         for block in extra:
             tokens = builder.Concat(emit_norm(builder, x, arch.d_model).unsqueeze(1), tokens.slice(1, axis=1), axis=1)
             x = _emit_block(emitter, block, x, tokens, group.bias)
-        return builder.ScatterND(updated, group.rows.unsqueeze(1), x)
+        return builder.ScatterND(updated, group.token_rows.slice(0, 1, axis=1), x)
 
-    iteration_counts = {
-        direction: builder.add_node("Split", [index.iteration_counts], len(NodeType), num_outputs=len(NodeType))
-        for direction, index in indices.items()
-    }
+    iteration_counts = {key: builder.split(index.iteration_counts, len(NodeType)) for key, index in indices.items()}
     hidden_states = [hidden := initial_hidden]
     for pass_index, direction in enumerate(arch.directions):
         for node_type in arch.get_stage_order(direction):

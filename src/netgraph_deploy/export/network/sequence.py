@@ -20,6 +20,8 @@ from netgraph_deploy.schema.onnx_names import FIRST_UNCACHED_ROW
 
 # Longer sequences attend in chunks of this many queries, so that memory is linear in the length.
 _QUERY_CHUNK_SIZE = 512
+# With more queries in a state, projecting every token's key and value is less arithmetic.
+_MAX_ABSORBED_QUERIES = 14
 
 
 def count_cache_parts(arch: Architecture) -> int:
@@ -27,23 +29,24 @@ def count_cache_parts(arch: Architecture) -> int:
     return 1 + arch.passes + (3 if arch.global_layers > 1 else 0)
 
 
-def _emit_attention(
-    builder: Builder, queries: Value, keys: Value, values: Value, bias: Value, is_short: Value
-) -> Value:
+def _attend(builder: Builder, queries: Value, keys: Value, values: Value, bias: Value) -> Value:
     """Attention on [states, heads, positions, width]."""
+    return segment_softmax(builder, queries @ keys.transpose(0, 1, 3, 2), bias) @ values
 
-    def attend(chunk: Value) -> Value:
-        return segment_softmax(builder, chunk @ keys.transpose(0, 1, 3, 2), bias) @ values
 
+def _attend_in_chunks(builder: Builder, queries: Value, keys: Value, values: Value, bias: Value) -> Value:
     def append_chunk(iteration: Value, attended: Value) -> Value:
         start = iteration.unsqueeze(0) * _QUERY_CHUNK_SIZE
-        return builder.Concat(attended, attend(builder.Slice(queries, start, start + _QUERY_CHUNK_SIZE, [2])), axis=2)
+        chunk = builder.Slice(queries, start, start + _QUERY_CHUNK_SIZE, [2])
+        return builder.Concat(attended, _attend(builder, chunk, keys, values, bias), axis=2)
 
-    def attend_in_chunks() -> list[Value]:
-        chunk_count = (builder.Shape(queries)[2] + (_QUERY_CHUNK_SIZE - 1)) // _QUERY_CHUNK_SIZE
-        return [builder.add_loop(chunk_count, queries.slice(0, 0, axis=2), FLOAT, append_chunk)]
+    def run_chunks() -> Value:
+        chunk_count = (query_count + (_QUERY_CHUNK_SIZE - 1)) // _QUERY_CHUNK_SIZE
+        return builder.add_loop(chunk_count, queries.slice(0, 0, axis=2), FLOAT, append_chunk)
 
-    return builder.add_if(is_short, [FLOAT], lambda: [attend(queries)], attend_in_chunks)[0]
+    query_count = builder.Shape(queries, start=2, end=3)
+    is_short = builder.LessOrEqual(query_count, _QUERY_CHUNK_SIZE)
+    return builder.add_if(is_short, lambda: _attend(builder, queries, keys, values, bias), run_chunks)
 
 
 def _stack_qkv(block: Block) -> Linear:
@@ -67,55 +70,66 @@ class GlobalLayers:
             fold_block(get_global_block_name(layer_index), release.weights, prefix, arch.heads)
             for layer_index, prefix in enumerate(arch.get_global_prefixes())
         )
-        self._is_short = builder.LessOrEqual(builder.Shape(plan.tokens.gather_index, start=1), _QUERY_CHUNK_SIZE)
-
-        parts = list(hidden_states)
-        if early:
-            parts.append(emitter.emit_linear(emit_norm(builder, hidden_states[-1], width), _stack_qkv(early[0])))
-        entries = builder.Concat(*parts, axis=1)
-        self.new_rows, self.checksum = entries.slice(FIRST_UNCACHED_ROW), builder.ReduceSum(entries, keepdims=0)
-
         # The registers come first. cls then replaces the padding row, and the zero row follows.
-        vectors = np.array([*release.weights.get("registers", ()), release.weights["cls"]], np.float64)
-        constant_entries = np.tile(vectors, len(hidden_states))
+        constants = np.array([*release.weights.get("registers", ()), release.weights["cls"]], np.float64)
+        parts = hidden_states[-1].slice(FIRST_UNCACHED_ROW)
         if early:
             qkv_layer = _stack_qkv(early[0])
-            constant_entries = np.hstack([constant_entries, [qkv_layer(normalize(vector)) for vector in vectors]])
-        constants = emitter.add_weight("global/constant_tokens", np.pad(constant_entries, [(0, 1), (0, 0)]))
-        uncached = builder.Concat(constants, self.new_rows, axis=0).reshape(-1, width)
-        uncached_entry = plan.row * count_cache_parts(arch)
+            constants = np.hstack([constants, [qkv_layer(normalize(vector)) for vector in constants]])
+            parts = builder.Concat(parts, emitter.emit_linear(emit_norm(builder, parts, width), qkv_layer), axis=1)
+        earlier_parts = builder.Concat(*hidden_states[:-1], axis=1).slice(FIRST_UNCACHED_ROW)
+        self.new_rows = builder.Concat(earlier_parts, parts, axis=1)
+        constant_rows = emitter.add_weight("global/constant_tokens", np.pad(constants, [(0, 1), (0, 0)]))
+        uncached = builder.Concat(constant_rows, parts, axis=0).reshape(0, -1, width)
+        # The residual carries a non-finite value of an earlier part into the last.
+        self.checksum = builder.ReduceSum(uncached, keepdims=0)
 
-        def gather_part(entry: Value, row: Value, part: int) -> Value:
-            return cache_rows[entry + part] + uncached[row + part]
-
-        x, index = gather_part(plan.entry, uncached_entry, arch.passes), plan.tokens.gather_index
+        part_indices = np.arange(arch.passes, count_cache_parts(arch), dtype=np.int64)
+        x = cache_rows[plan.entry + part_indices] + uncached[plan.row + arch.registers if arch.registers else plan.row]
+        if not early:
+            x = x.reshape(-1, width)[plan.tokens.positions]
         for layer_index, block in enumerate(early):
             with builder.enter_scope(f"layer{layer_index}"):
                 if layer_index == 0:
-                    entry, row = plan.entry[index], uncached_entry[index]
-                    qkv = [gather_part(entry, row, arch.passes + 1 + part) for part in range(3)]
+                    x, qkv = builder.split(x, [1, 3], axis=2)
                 else:
-                    projected = emitter.emit_linear(emit_norm(builder, x, width), _stack_qkv(block))[index]
-                    qkv = [projected.slice(part * width, (part + 1) * width, axis=2) for part in range(3)]
-                x = self._emit_full_layer(block, x, qkv)
+                    qkv = emitter.emit_linear(emit_norm(builder, x, width), _stack_qkv(block))[plan.tokens.gather_index]
+                    x = x[plan.tokens.gather_index]
+                attended = self._emit_attention(*builder.split(self._split_heads(qkv, 3), 3, axis=1))
+                x = x.reshape(-1, width) + emitter.emit_linear(attended, block.output)
+                x = emit_feed_forward(emitter, x[plan.tokens.positions], block)
         with builder.enter_scope("last"):
             self.output = self._emit_last_layer(last, x)
 
-    def _emit_full_layer(self, block: Block, x: Value, qkv: list[Value]) -> Value:
-        plan, width = self._plan, self._arch.d_model
-        q, k, v = (part.reshape(0, 0, block.heads, width // block.heads).transpose(0, 2, 1, 3) for part in qkv)
-        attended = _emit_attention(self._builder, q, k, v, plan.bias, self._is_short).transpose(0, 2, 1, 3)
-        x += self._emitter.emit_linear(attended.reshape(-1, width)[plan.tokens.positions], block.output)
-        return emit_feed_forward(self._emitter, x, block)
+    def _split_heads(self, padded: Value, part_count: int) -> Value:
+        """[states, part_count * heads, positions, head width]."""
+        heads = self._arch.heads
+        return padded.reshape(0, -1, part_count * heads, self._arch.d_model // heads).transpose(0, 2, 1, 3)
+
+    def _emit_attention(self, queries: Value, keys: Value, values: Value) -> Value:
+        """[states * query positions, d_model]."""
+        attended = _attend_in_chunks(self._builder, queries, keys, values, self._plan.bias)
+        return attended.transpose(0, 2, 1, 3).reshape(-1, self._arch.d_model)
 
     def _emit_last_layer(self, block: Block, x: Value) -> Value:
-        """Only the queries need an output, so the key and value projections move to their side."""
-        builder, plan, width = self._builder, self._plan, self._arch.d_model
+        """Only the queries need an output. With few of them, the key and value projections move to their side."""
+        emitter, builder, plan, width = self._emitter, self._builder, self._plan, self._arch.d_model
         normalized = emit_norm(builder, x, width)
-        tokens = normalized[plan.tokens.gather_index].unsqueeze(1)
-        queries = emit_absorbed_queries(self._emitter, normalized[plan.query_token], block)
-        queries = queries[plan.queries.gather_index].reshape(0, 1, -1, width)
-        pooled = _emit_attention(builder, queries, tokens, tokens, plan.bias, self._is_short)
-        pooled = pooled.reshape(-1, block.heads * width)[plan.queries.positions]
-        x = x[plan.query_token] + emit_attention_output(self._emitter, pooled, block)
-        return emit_feed_forward(self._emitter, x, block)
+        queries = normalized[plan.query_token]
+
+        def attend_projected() -> Value:
+            projected = emitter.emit_linear(normalized, stack_layers(f"{block.name}/kv", block.key, block.value))
+            keys, values = builder.split(self._split_heads(projected[plan.tokens.gather_index], 2), 2, axis=1)
+            padded = emitter.emit_linear(queries, block.query)[plan.queries.gather_index]
+            attended = self._emit_attention(self._split_heads(padded, 1), keys, values)
+            return emitter.emit_linear(attended[plan.queries.positions], block.output)
+
+        def attend_absorbed() -> Value:
+            tokens = normalized[plan.tokens.gather_index]
+            padded = emit_absorbed_queries(emitter, queries, block)[plan.queries.gather_index].reshape(0, 1, -1, width)
+            pooled = _attend(builder, padded, tokens, tokens, plan.bias).reshape(-1, block.heads * width)
+            return emit_attention_output(emitter, pooled[plan.queries.positions], block)
+
+        has_many_queries = builder.Greater(builder.Shape(plan.queries.gather_index, start=2), _MAX_ABSORBED_QUERIES)
+        attended = builder.add_if(has_many_queries, attend_projected, attend_absorbed)
+        return emit_feed_forward(emitter, x[plan.query_token] + attended, block)

@@ -1,55 +1,35 @@
 """Divides the distinct subtrees of a batch into cached and uncached ones."""
 
-from dataclasses import dataclass
+from typing import NamedTuple
 
-from netgraph_deploy.export.boundary import Boundary
-from netgraph_deploy.export.plan.keys import RingInputs
-from netgraph_deploy.export.plan.lookup import BatchGraph
+from netgraph_deploy.export.plan.lookup import Nodes
+from netgraph_deploy.export.plan.ring import RingInputs
 from netgraph_deploy.export.plan.tokens import Tokens
-from netgraph_deploy.onnx_builder import Builder, Value
-from netgraph_deploy.scatter_ops.segments import build_constant, build_range
-from netgraph_deploy.schema.features import NodeType
-from netgraph_deploy.schema.onnx_names import FIRST_UNCACHED_ROW, ZERO_ROW
+from netgraph_deploy.onnx_builder import INT64, Builder, Value
+from netgraph_deploy.schema.onnx_names import ZERO_ROW
 
 
-@dataclass(frozen=True)
-class Subtrees:
+class Subtrees(NamedTuple):
     entry: Value
-    """Per subtree: its first row in `cache_rows`, or 0 (zeros) if it is uncached."""
+    """Per content: its first row in `cache_rows`, or 0 (zeros) if it is not cached."""
     row: Value
-    """Per subtree: its row among the nodes being computed, or ZERO_ROW if it is cached."""
-    node_entry: Value
-    node_row: Value
-    """The same two per node. A leaf has 0 and ZERO_ROW."""
+    """Per content: its row among the nodes being computed, or ZERO_ROW if it is cached.
+
+    cls has the padding row, and the registers precede it.
+    """
     uncached_nodes: Value
     """One node of each uncached subtree, in row order."""
-    uncached_rows: Value
     uncached_keys: Value
-    row_types: Value
 
 
-def plan_subtrees(
-    builder: Builder, boundary: Boundary, cache: RingInputs, graph: BatchGraph, tokens: Tokens
-) -> Subtrees:
+def plan_subtrees(builder: Builder, cache: RingInputs, nodes: Nodes, tokens: Tokens, register_count: int) -> Subtrees:
     entry = cache.look_up(tokens.subtree_keys)
-    uncached = builder.NonZero(builder.Equal(entry, 0)).reshape(-1)
-    uncached_nodes = graph.typed_nodes[tokens.subtree_node[uncached]]
-    uncached_rows = build_range(builder, uncached, FIRST_UNCACHED_ROW)
-    row = builder.ScatterElements(build_constant(builder, builder.Shape(entry), ZERO_ROW), uncached, uncached_rows)
-    row_types = builder.Concat([NodeType.LEAF.value] * FIRST_UNCACHED_ROW, graph.node_row[uncached_nodes], axis=0)
-    node_count = builder.Shape(graph.node_row)
-
-    def spread_to_nodes(per_subtree: Value, leaf_value: int) -> Value:
-        initial = build_constant(builder, node_count, leaf_value)
-        return builder.ScatterElements(initial, graph.typed_nodes, per_subtree[tokens.typed_subtree])
-
+    is_uncached = builder.Equal(entry, 0).cast(INT64)
+    uncached = builder.find_indices(is_uncached)
+    row = builder.CumSum(is_uncached, 0) * is_uncached + ZERO_ROW
     return Subtrees(
-        entry=entry,
-        row=row,
-        node_entry=spread_to_nodes(entry, 0),
-        node_row=spread_to_nodes(row, ZERO_ROW),
-        uncached_nodes=uncached_nodes,
-        uncached_rows=uncached_rows,
-        uncached_keys=tokens.subtree_keys[uncached],
-        row_types=boundary.add_tensor("row_type", row_types, ["uncached_count"]),
+        entry=builder.Concat([0] * (2 + register_count), entry, axis=0),
+        row=builder.Concat([ZERO_ROW, 0, *range(-register_count, 0)], row, axis=0),
+        uncached_nodes=nodes.typed.take(tokens.subtree_node.take(uncached)),
+        uncached_keys=tokens.subtree_keys.take(uncached),
     )

@@ -23,6 +23,7 @@ ENTITY = Family(
     },
     priority_types=PRIORITY_TYPES,
     target_types=(*TARGET_TYPES, NodeType.ABILITY),  # abilities too, to order triggers
+    typical_depth=2,
     int8_stages=(NodeType.PERMANENT, NodeType.CARD, NodeType.ABILITY),
     # A card reads its owner, so a change to a player changes most subtrees, and a search has many of them.
     default_cache_entries=32_768,

@@ -24,6 +24,8 @@ class Family:
     priority_types: tuple[NodeType, ...]
     target_types: tuple[NodeType, ...]
     """The node types at which each policy head is read."""
+    typical_depth: int
+    """The longest path of typed edges in most states. Hashing runs this many rounds before its first check."""
     int8_stages: tuple[NodeType, ...]
     """The stages whose feed-forward layers int8 quantizes."""
     default_cache_entries: int

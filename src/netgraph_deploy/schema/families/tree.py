@@ -11,6 +11,7 @@ TREE = Family(
     fixed_settings={"root_first": False},
     priority_types=PRIORITY_TYPES,
     target_types=TARGET_TYPES,
+    typical_depth=4,
     int8_stages=(NodeType.ZONE, NodeType.PLAYER, NodeType.ROOT),  # almost any move changes a node of these types
     default_cache_entries=DEFAULT_CACHE_ENTRIES,
     max_default_cache_bytes=96 << 20,

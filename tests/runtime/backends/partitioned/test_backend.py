@@ -146,11 +146,11 @@ def test_a_search_needs_few_captured_shapes_and_is_repeatable(small_model, small
 
 def test_after_a_warm_up_no_call_binds_a_replayed_shape(small_model, net, monkeypatch):
     monkeypatch.setattr(OrtExecutor, "compiles_each_shape", True)
-    monkeypatch.setattr("netgraph_deploy.runtime.backends.partitioned.ort_cuda._RUNS_UNTIL_CAPTURED", 0)
+    monkeypatch.setattr(shapes, "MAX_REPLAYED_STATES", 4)
     scorer = Scorer(small_model, open_host_backend(small_model), cache=2000)
     scorer.backend.warm_up(scorer.cache)
     launchers = [binding.launch for binding in scorer.cache.rows.bindings.values()]
-    for size in (1, 2, 3, 9, 32):
+    for size in (1, 2, 3, 4):
         assert_same_scores(evaluate_states(scorer, STATES[-size:]), net.evaluate(STATES[-size:]))
         assert compute_values(scorer, STATES[:size]) == pytest.approx(net.values(STATES[:size]), abs=1e-4)
     assert all(launchers)

@@ -24,11 +24,16 @@ MAX_SHAPE: Sizes = {
     "token_positions": 256,
     "query_count": 49_152,
     "query_positions": 256,
+    "result_count": 49_153,
+    "node_queries": 49_152,
+    "state_queries": 4096,
+    "value_positions": 256,
 }
 # A batch up to this size is padded to one of a few shapes, each replayed as a CUDA graph. MageZero found that
 # the padding costs more than it saves above 32 states.
 MAX_REPLAYED_STATES = 32
 _ROW_STEPS, _POSITION_STEPS, _FEW_QUERIES, _REPLAYED_WIDTH = (8, 48, 256), (96, 160), 16, 48
+_VALUE_POSITIONS = 3  # cls and two players
 
 
 class BoundaryTensor(NamedTuple):
@@ -64,6 +69,10 @@ def create_replayed_shape(state_count: int, row_count: int, token_positions: int
         "token_positions": token_positions,
         "query_count": state_count * query_positions,
         "query_positions": query_positions,
+        "result_count": 1 + state_count * token_positions,
+        "node_queries": state_count * query_positions,
+        "state_queries": state_count * _VALUE_POSITIONS,
+        "value_positions": _VALUE_POSITIONS,
     }
 
 
@@ -90,7 +99,8 @@ def select_replayed_shape(sizes: Sizes) -> Sizes | None:
     if sizes["states"] > MAX_REPLAYED_STATES:
         return None
     state_count = 1 << (sizes["states"] - 1).bit_length()
-    positions = next((step for step in _POSITION_STEPS if sizes["token_positions"] <= step), _POSITION_STEPS[-1])
+    longest = max(sizes["token_positions"], sizes["query_positions"])
+    positions = next((step for step in _POSITION_STEPS if longest <= step), _POSITION_STEPS[-1])
     query_positions = _FEW_QUERIES if sizes["query_positions"] <= _FEW_QUERIES else positions
     shapes = (create_replayed_shape(state_count, row_count, positions, query_positions) for row_count in _ROW_STEPS)
     return next((shape for shape in shapes if fits_shape(sizes, shape)), None)

@@ -1,12 +1,13 @@
 """Reads a model's named weights, and arranges them for the kernels."""
 
 import json
+from collections.abc import Iterator
 from dataclasses import dataclass
 
 import numpy as np
 import torch
 from numpy.typing import NDArray
-from onnx import numpy_helper
+from onnx import GraphProto, TensorProto, numpy_helper
 
 from netgraph_deploy.bundle.model_file import ModelFile
 from netgraph_deploy.runtime.backends.triton.kernels import layout
@@ -33,11 +34,18 @@ class Weights:
     head_output: Linear
 
 
+def _iterate_initializers(graph: GraphProto) -> Iterator[tuple[str, TensorProto]]:
+    yield from ((tensor.name, tensor) for tensor in graph.initializer)
+    for attribute in (attribute for node in graph.node for attribute in node.attribute if attribute.HasField("g")):
+        yield from _iterate_initializers(attribute.g)
+
+
 class _WeightReader:
     def __init__(self, model: ModelFile) -> None:
         self._arch = model.info.architecture
         self._manifest: dict[str, WeightRecord] = json.loads(model.metadata[MANIFEST_KEY])
-        self._initializers = {x.name: x for x in load_model_proto(model.read_bytes()).graph.initializer}
+        self._initializers = dict(_iterate_initializers(load_model_proto(model.read_bytes()).graph))
+        self._relu_factor = 2 if model.info.format_version == 2 else 1  # that version computes x + |x|
 
     def read(self, name: str) -> Array:
         return np.asarray(
@@ -60,12 +68,16 @@ class _WeightReader:
         width, heads = self._arch.d_model, self._arch.heads
         if f"{name}/absorbed_query" in self._manifest:
             query = np.zeros((heads * width, width)), self.read(f"{name}/absorbed_query").reshape(-1)
+        elif f"{name}/query_key/weight" in self._manifest:
+            query = self.read_layer(f"{name}/query_key")
         else:
             (weight, bias), keys = self.read_layer(f"{name}/query"), self.read_heads(f"{name}/key").mT
             query = (
                 (keys @ weight.reshape(heads, -1, width)).reshape(-1, width),
                 (keys @ bias.reshape(heads, -1, 1)).reshape(-1),
             )
+        if f"{name}/value_output/weight" in self._manifest:
+            return [query, self.read_layer(f"{name}/value_output"), *self.read_feed_forward(name)]
         weight, bias = self.read_layer(f"{name}/output")
         merged = self.read_heads(f"{name}/value") @ weight.T.reshape(heads, -1, width)
         return [query, (merged.reshape(-1, width).T, bias), *self.read_feed_forward(name)]
@@ -73,13 +85,13 @@ class _WeightReader:
     def read_global_block(self, name: str) -> list[Layer]:
         if f"{name}/qkv/weight" in self._manifest:
             qkv = self.read_layer(f"{name}/qkv")
-        else:  # the last layer has its key and value weights by head
+        else:
             (weight, bias), width = self.read_layer(f"{name}/query"), self._arch.d_model
-            keys, values = self.read_heads(f"{name}/key"), self.read_heads(f"{name}/value").mT
-            qkv = (
-                np.concatenate([weight, keys.reshape(-1, width), values.reshape(-1, width)]),
-                np.pad(bias, (0, 2 * width)),
-            )
+            if f"{name}/kv/weight" in self._manifest:
+                parts = [self.read_layer(f"{name}/kv")[0]]
+            else:  # format version 2 has the last layer's keys and values only by head
+                parts = [self.read_heads(f"{name}/key"), self.read_heads(f"{name}/value").mT]
+            qkv = np.concatenate([weight, *(part.reshape(-1, width) for part in parts)]), np.pad(bias, (0, 2 * width))
         return [qkv, self.read_layer(f"{name}/output"), *self.read_feed_forward(name)]
 
     def read_head_layers(self) -> tuple[Layer, Layer]:
@@ -91,8 +103,8 @@ class _WeightReader:
             weight, bias = self.read_layer(f"heads/{name}/output")
             first = 0 if name == "node" else layout.USE_COLUMN.value
             padding = first, len(output_bias) - first - len(bias) + 1
-            # The stored weights expect twice the ReLU, and their last column is the result row's flag.
-            output_weights.append(np.pad(2 * weight[:-1], [padding, (0, 0)]))
+            # The last column is the result row's flag.
+            output_weights.append(np.pad(self._relu_factor * weight[:-1], [padding, (0, 0)]))
             output_bias += np.pad(bias[:-1], padding)
         hidden = np.concatenate(hidden_weights), np.concatenate(hidden_biases)
         return hidden, (np.concatenate(output_weights, axis=1), output_bias)

@@ -60,30 +60,33 @@ _OPERATORS: dict[str, Callable[..., Any]] = {
     "Concat": lambda *parts, axis: torch.cat(parts, axis),
     "Flatten": lambda x: x.flatten(1),
     "Gather": _gather,
+    "GatherElements": _gather,
     "Gelu": functional.gelu,
     "Gemm": lambda x, weight, bias: _multiply_exactly(torch.addmm, bias, x, weight),
     "Identity": lambda x: x,
     "LayerNormalization": lambda x, scale, shift, axis, epsilon: functional.layer_norm(
         x, x.shape[axis:], scale, shift, epsilon
     ),
+    "LeakyRelu": lambda x, alpha: functional.leaky_relu(x, alpha),
     "MatMul": partial(_multiply_exactly, torch.matmul),
     "Mul": torch.mul,
-    "ReduceSum": lambda x, keepdims: x.sum(),
+    "ReduceSum": lambda x, axes=None, *, keepdims: x.sum(axes),
     "Reshape": lambda x, shape: x.reshape([size or x.shape[axis] for axis, size in enumerate(shape)]),
     "ScatterND": lambda data, rows, updates: data.index_copy(0, rows[:, 0], updates),
     "Slice": _slice,
     "Softmax": lambda x, axis: x.softmax(axis),
-    "Split": lambda x, axis, num_outputs: x.chunk(num_outputs, axis),
+    "Split": lambda x, sizes=None, *, axis, num_outputs=0: x.split(sizes or x.shape[axis] // num_outputs, axis),
     "Tanh": torch.tanh,
     "Transpose": lambda x, perm: x.permute(perm),
     "Unsqueeze": _unsqueeze,
 }
 
 
-def _convert_constant(tensor: TensorProto, device: torch.device) -> Any:
+def _convert_constant(tensor: TensorProto, device: torch.device, *, is_operand: bool) -> Any:
     array = numpy_helper.to_array(tensor)
     if tensor.data_type not in _FLOAT_DTYPES:
-        return array.tolist()  # shapes, axes and offsets stay on the host, so that nothing waits to read them
+        # Shapes, axes and scalars stay on the host, so that nothing waits to read them.
+        return torch.tensor(array, device=device) if is_operand and array.ndim else array.tolist()
     return torch.tensor(array.astype(np.float32)).to(device, _FLOAT_DTYPES[tensor.data_type])
 
 
@@ -93,7 +96,10 @@ class TorchGraph:
     def __init__(self, graph: onnx.GraphProto, device: torch.device) -> None:
         if unknown := {node.op_type for node in graph.node} - _OPERATORS.keys():
             raise InputError(f"the torch backend has no operator {', '.join(sorted(unknown))}")
-        self._constants = {tensor.name: _convert_constant(tensor, device) for tensor in graph.initializer}
+        operands = {name for node in graph.node if node.op_type == "Add" for name in node.input}
+        self._constants = {
+            x.name: _convert_constant(x, device, is_operand=x.name in operands) for x in graph.initializer
+        }
         last_use = {name: node_index for node_index, node in enumerate(graph.node) for name in node.input}
         for output in graph.output:
             last_use.pop(output.name, None)
