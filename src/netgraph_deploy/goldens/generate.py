@@ -13,6 +13,7 @@ from netgraph_deploy.errors import InputError
 from netgraph_deploy.goldens.records import NODE_HEADS, Golden, parse_golden
 from netgraph_deploy.goldens.reference import Reference
 from netgraph_deploy.goldens.self_test import select_self_test
+from netgraph_deploy.goldens.state_files.discovery import StatePaths, describe_paths
 from netgraph_deploy.goldens.state_files.reading import read_state_chunks
 from netgraph_deploy.release.release import Release
 from netgraph_deploy.release.sample import get_sample_goldens
@@ -44,17 +45,18 @@ def _create_default_query(family: Family, state: State) -> DecisionQuery:
     return DecisionQuery(TARGET, typed[:, None].tolist()) if len(typed) else DecisionQuery(USE, [[], []])
 
 
-def _sample_positions(family: Family, path: Path) -> list[_Position]:
-    """Up to MAX_STATES positions, spread evenly over a file."""
+def _sample_positions(family: Family, paths: StatePaths) -> list[_Position]:
+    """Up to MAX_STATES positions, spread evenly over some files."""
     kept: list[_Position] = []
-    stride = 1
-    for chunk in read_state_chunks(path):
+    stride, state_count = 1, 0
+    for chunk in read_state_chunks(paths):
         for batch_index, record in enumerate(chunk.records):
-            if record.index % stride == 0:
+            if (state_count + batch_index) % stride == 0:
                 state = chunk.get_state(batch_index).copy()  # a view would retain its whole chunk
-                kept.append(_Position(state, record.parse_query_in(path) or _create_default_query(family, state)))
+                kept.append(_Position(state, record.parse_query_in() or _create_default_query(family, state)))
                 if len(kept) > MAX_STATES:
                     kept, stride = kept[::2], stride * 2
+        state_count += len(chunk.records)
     return kept
 
 
@@ -81,7 +83,7 @@ def _sweep_vocabulary(release: Release, templates: list[_Position]) -> Iterator[
 def _select_scorable(release: Release, positions: list[_Position]) -> tuple[list[_Position], float]:
     """The positions that the network can score, and the vocabulary's leaf coverage of all of them."""
     batch, counts = StateBatch.from_states([position.state for position in positions]), CoverageCounts()
-    coverage = BatchCoverage.look_up(batch, release.leaves, release.edges)
+    coverage = BatchCoverage.look_up(batch, release.leaves, release.edges, release.architecture.get_family())
     counts.add(batch, coverage)
     excluded = set(coverage.find_unknown_states(batch))
     if release.architecture.value_token == "root":
@@ -118,7 +120,7 @@ def _run_reference(reference: Reference, positions: Sequence[_Position]) -> Iter
             yield {"state": arrays, **query._asdict(), "expected": expected}
 
 
-def generate_goldens(release: Release, states: Path | None) -> tuple[list[dict[str, Any]], str]:
+def generate_goldens(release: Release, states: Sequence[Path] | None) -> tuple[list[dict[str, Any]], str]:
     """Goldens on the user's states or the packaged ones, and a description of their origin."""
     family = release.architecture.get_family()
     packaged = _sample_positions(family, get_sample_goldens(family))
@@ -126,7 +128,8 @@ def generate_goldens(release: Release, states: Path | None) -> tuple[list[dict[s
     if coverage < _MIN_COVERAGE:
         if states:
             raise InputError(
-                f"{states}: only {coverage:.0%} of its leaves are in the model's vocabulary; check the encoder version"
+                f"{describe_paths(states)}: only {coverage:.0%} of the leaves are in the model's vocabulary; "
+                "check the encoder version"
             )
         real = []
     swept: list[_Position] = []
@@ -138,8 +141,9 @@ def generate_goldens(release: Release, states: Path | None) -> tuple[list[dict[s
         if len(records) % _PROGRESS_INTERVAL == 0:
             _logger.info("Generating goldens with PyTorch: %d of %d", len(records), len(real) + len(swept))
         records.append(record)
+    source = describe_paths([Path(path.name) for path in states]) if states else "the package"
     origin = (
-        f"the PyTorch reference, on {len(real)} states from {states.name if states else 'the package'} "
+        f"the PyTorch reference, on {len(real)} states from {source} "
         f"({coverage:.2%} of their leaves known) and {len(swept)} rewritten to use the whole vocabulary"
     )
     return records, origin

@@ -110,7 +110,7 @@ def test_only_unambiguous_moves_count_as_recorded(choice, expected):
 
 def test_goldens_are_generated_from_hdf5(small_release, tmp_path):
     records, origin = generate_goldens(
-        small_release, write_hdf5(tmp_path / "a.h5", create_draftzero_datasets(RECORDS[:3]))
+        small_release, [write_hdf5(tmp_path / "a.h5", create_draftzero_datasets(RECORDS[:3]))]
     )
     get_decision = itemgetter("state", "options")
     assert list(map(get_decision, records[:3])) == list(map(get_decision, RECORDS[:3]))
