@@ -5,14 +5,18 @@ import shutil
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
 
 from netgraph_deploy import Evaluator
+from netgraph_deploy.runtime.backends.config import BackendConfig
 from netgraph_deploy.schema.packing import pack_states
 from netgraph_deploy.schema.scores import SCORE_NAMES
+from tests import key_tests
 from tests.support import (
+    ENTITY_GOLDENS,
     GAMES,
     ODD_STATES,
     PLAYED_TRACE,
@@ -81,6 +85,31 @@ def test_the_largest_batches_fit_in_memory_and_close_returns_it(sample_bundle, t
     print(f"Peak device memory: {peak / 1e6:.0f} MB")
     assert peak < 1e9  # the CUDA context takes up to 0.5 GB more
     assert torch.cuda.memory_allocated() - allocated < 1e6
+
+
+class TestDeviceKeys(key_tests.KeyTests):
+    @pytest.fixture
+    def compute_keys(self, triton_backend, tmp_path, monkeypatch):
+        from netgraph_deploy.runtime.backends.triton.backend import open_backend
+
+        return key_tests.create_triton_key_function(
+            lambda model: open_backend(SimpleNamespace(model=model), BackendConfig(triton_backend)),
+            tmp_path,
+            monkeypatch,
+        )
+
+
+def test_evaluators_load_and_capture_while_others_run(get_bundle, triton_backend):
+    bundle, states = get_bundle("sample-entity"), read_states(ENTITY_GOLDENS, 40)
+    expected = Evaluator(bundle).evaluate(states)
+
+    def load_and_score(backend):
+        with Evaluator(bundle, backend, device="cuda") as net:
+            for size in (1, 2, 5, 17, 40):
+                assert_same_scores(net.evaluate(states[:size]), expected[:size])
+
+    with ThreadPoolExecutor(4) as pool:
+        list(pool.map(load_and_score, [triton_backend, "torch"] * 4))
 
 
 SANITIZED_SCRIPT = """

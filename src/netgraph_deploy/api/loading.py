@@ -44,7 +44,9 @@ def open_checked_scorer(bundle: Bundle, config: BackendConfig, cache: bool | int
                 backend = open_backend(bundle, config)
         if SELF_TEST_KEY in bundle.model.metadata:
             _require_passed(bundle, run_self_test(bundle.model, backend))
-        return Scorer(bundle.model, backend, cache)
+        scorer = Scorer(bundle.model, backend, cache)
+        backend.warm_up(scorer.cache)
+        return scorer
     except BaseException:
         backend.close()
         raise

@@ -55,6 +55,10 @@ class Backend(Protocol):
 
     def create_cache(self, entry_count: int) -> Cache: ...
 
+    def warm_up(self, cache: Any) -> None:
+        """Do the compilation and captures that would otherwise delay the first calls with `cache`."""
+        ...
+
     def run(self, batch: StateBatch, cache: Any) -> BatchResult:
         """Score a non-empty batch within `capabilities`. `cache` is from `create_cache`, or None.
 

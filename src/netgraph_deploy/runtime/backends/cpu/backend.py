@@ -55,6 +55,9 @@ class CpuBackend:
     def create_cache(self, entry_count: int) -> HostCache:
         return HostCache(self.info, entry_count)
 
+    def warm_up(self, cache: HostCache | None) -> None:
+        """Nothing is compiled after the load."""
+
     def run(self, batch: StateBatch, cache: HostCache | None) -> BatchResult:
         rings, open_feeds = (cache.rings, cache.open_feeds) if cache else ([], {})
         feed_id = id(feed := batch.to_feed())

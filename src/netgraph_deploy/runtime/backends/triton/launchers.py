@@ -52,14 +52,15 @@ class BatchLauncher:
     def launch_batch(self, state_count: int) -> None:
         """`state_count` is an upper bound; the kernels read the actual count from the header."""
         self._plan.counters.zero_()
-        self.launch_plan(state_count)
+        self.launch_state_plan(state_count)
+        self.launch_message_plan()
         self.launch_local_layers()
         self.launch_global_layers()
         self.launch_outputs()
 
-    def launch_plan(self, state_count: int) -> None:
-        """From the encoder's arrays to tokens, uncached rows and messages."""
-        arch, cache, tables, sizes = self._arch, self._cache, self._model.tables, self._buffers.sizes
+    def launch_state_plan(self, state_count: int) -> None:
+        """From the encoder's arrays to keys and tokens."""
+        arch, cache, tables = self._arch, self._cache, self._model.tables
         self._launch(
             plan_states_kernel, state_count, self._buffers.host, tables, self._plan, cache.subtrees, cache.results,
             cache.subtree_capacity, cache.result_capacity, len(self._plan.miss_table_keys) - 1,
@@ -67,6 +68,10 @@ class BatchLauncher:
             IS_SCALED=arch.value_encoding == "scaled", HIDE_DECIDER=arch.hide_decider, VALUE_TOKEN=arch.value_token,
             BLOCK=_PLAN_BLOCK, COMPARE_BLOCK=_COMPARE_BLOCK, num_warps=_PLAN_WARPS, num_stages=1,
         )  # fmt: skip
+
+    def launch_message_plan(self) -> None:
+        """The uncached rows and their messages."""
+        arch, cache, tables, sizes = self._arch, self._cache, self._model.tables, self._buffers.sizes
         self._launch(
             plan_messages_kernel, 2 * self._grid, tables, self._plan, cache.subtrees, cache.subtree_capacity,
             sizes.tokens, sizes.misses, KINDS=self._kinds, HIDE_DECIDER=arch.hide_decider,
