@@ -12,6 +12,7 @@ from netgraph_deploy.release.source import Location, resolve_location
 from netgraph_deploy.runtime.backends.config import BackendConfig
 from netgraph_deploy.runtime.backends.interface import BatchResult
 from netgraph_deploy.runtime.coverage_monitor import CoverageMonitor
+from netgraph_deploy.runtime.machine import release_free_memory
 from netgraph_deploy.runtime.scorer import CacheStatistics, Scorer, validate_cache_setting
 from netgraph_deploy.schema.batches import StateBatch
 from netgraph_deploy.schema.coverage import CoverageSummary
@@ -70,6 +71,8 @@ class Evaluator:
             scorer.backend.capabilities,
         )
         self._handle, self._coverage = ScorerHandle(scorer), CoverageMonitor(self.info.architecture.get_family())
+        del opened
+        release_free_memory()  # the file's bytes, and the buffers that parsed them
         if self.info.untrained:
             _logger.warning(UNTRAINED_NOTICE)
 
