@@ -96,7 +96,8 @@ def test_entity_ratio(get_bundle, workloads, note, call, size):
 def test_host_work(benchmark, bundles, workloads, note, monkeypatch, call):
     """Everything around a backend that takes the whole batch, and returns a prepared result at once."""
     batch = create_batches(workloads["search"], 512)[0]
-    with Evaluator(bundles / "fp32") as net, net._handle as scorer:
+    with Evaluator(bundles / "fp32") as net:
+        scorer = net._handle._scorer
         result, _ = net.score_batch(parse_packed(batch.packed))
         limits = replace(net.capabilities, max_batch_states=len(batch), max_padded_size=2**31)
         monkeypatch.setattr(scorer.backend, "capabilities", limits)

@@ -41,7 +41,7 @@ def test_corruption_anywhere_is_rejected(read_content, scale):
         start, end = CONTENT[:position], CONTENT[position:]
         flipped, zeroed = bytes([end[0] ^ 1]) + end[1:], bytes(len(end[:64])) + end[64:]
         for corrupt in {start + flipped, start + zeroed, start} - {CONTENT}:
-            with pytest.raises(InputError, match=r"net\.onnx: .*the file is (corrupt|damaged)"):
+            with pytest.raises(InputError, match=r"net\.onnx: .*the file is corrupt"):
                 read_content(corrupt)
     with pytest.raises(InputError, match="corrupt"):
         read_content(CONTENT + b"\n")

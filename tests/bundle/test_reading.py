@@ -40,7 +40,7 @@ def test_a_model_inside_a_bundle_is_verified_with_it(stored_bundle):
     data = bytearray((stored_bundle / "model.onnx").read_bytes())
     data[len(data) // 2] ^= 1
     (stored_bundle / "model.onnx").write_bytes(data)
-    with pytest.raises(InputError, match=r"corrupt|its sha256 is"):
+    with pytest.raises(InputError, match="corrupt"):
         Evaluator(stored_bundle / "model.onnx")
 
 

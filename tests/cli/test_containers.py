@@ -63,7 +63,9 @@ def list_read_only_mounts(directory):
 
 def test_export_from_the_hub_to_a_mounted_volume_without_a_home(run_in_container, tmp_path, net):
     (tmp_path / "work" / "out").mkdir()
-    result = run_in_container("export", "someone/network", "-o", "out", mounts=[["--bind", tmp_path / "volume", "out"]])
+    result = run_in_container(
+        "export", "hf://someone/network", "-o", "out", mounts=[["--bind", tmp_path / "volume", "out"]]
+    )
     assert result.returncode == 0, result.stderr
     assert Evaluator(tmp_path / "volume").bundle.model.sha256 == net.bundle.model.sha256
     assert (os.listdir(tmp_path / "work"), list(tmp_path.glob("tmp/netgraph-*"))) == (["out"], [])  # noqa: PTH208
@@ -71,7 +73,7 @@ def test_export_from_the_hub_to_a_mounted_volume_without_a_home(run_in_container
 
 def test_source_loads_with_a_read_only_home(run_in_container, tmp_path):
     home = tmp_path / "volume"
-    result = run_in_container("check", "someone/network", mounts=list_read_only_mounts(home), HOME=home)
+    result = run_in_container("check", "hf://someone/network", mounts=list_read_only_mounts(home), HOME=home)
     assert (result.returncode, "NETGRAPH_CACHE" in result.stderr) == (0, True), result.stderr
 
 
@@ -81,7 +83,9 @@ def test_read_only_hub_cache_is_used(run_in_container, hub, tmp_path):
     fill_cache = "from netgraph_deploy.release.source import find_source; find_source('hf://someone/network')"
     subprocess.run([sys.executable, "-c", fill_cache], env=environment, check=True)
     hub.requests.clear()
-    result = run_in_container("export", "someone/network", mounts=list_read_only_mounts(hub_home), HF_HOME=hub_home)
+    result = run_in_container(
+        "export", "hf://someone/network", mounts=list_read_only_mounts(hub_home), HF_HOME=hub_home
+    )
     assert (result.returncode, hub.list_downloads()) == (0, []), result.stderr
 
 

@@ -8,7 +8,7 @@ import sys
 import pytest
 
 from netgraph_deploy.api import locating
-from tests.support import NETGRAPH, edit_json, linux_only, read_directory, write_records
+from tests.support import DATA, NETGRAPH, edit_json, linux_only, read_directory, write_records
 
 SIGNAL_SCRIPT = """
 import os, sys
@@ -51,8 +51,9 @@ def test_a_closed_pipe_keeps_the_other_statuses(small_source, small_release, tmp
         ["--help"],
         ["info", tmp_path / "absent"],
         ["--unknown"],
+        ["evaluate", tmp_path / "bundle", DATA / "invalid-states.jsonl"],
     ]
-    assert [run_with_closed_pipe(*command) for command in commands] == [0, 0, 0, 2, 2]
+    assert [run_with_closed_pipe(*command) for command in commands] == [0, 0, 0, 2, 2, 2]
 
 
 def test_another_broken_pipe_is_an_error(run_command, monkeypatch):
@@ -92,7 +93,8 @@ def test_names_stay_text_in_reports_logs_and_errors(run_command, source, tmp_pat
     name = "稲妻\x1b[2J\x9b\r"
     edit_json(source / "config.json", lambda config: config.update(name=name))
     source = source.rename(tmp_path / name)
-    for arguments in (["info", source], ["check", source], ["info", source / "absent"], ["info", "a", name]):
+    commands = [["info", source], ["check", source], ["export", source, "-o", source / "bundle"]]
+    for arguments in (*commands, ["info", source / "absent"], ["info", "a", name]):
         _, output, errors = run_command(*arguments)
         assert (set("\x1b\x9b\r") & set(output + errors), "稲妻\\x1b[2J" in output + errors) == (set(), True)
     readme = (locating.find_bundle(source).directory / "README.md").read_text("utf-8")

@@ -92,7 +92,7 @@ def test_non_finite_weights_are_refused(source):
     ("damage", "listed", "cause"),
     [
         (lambda data: data[: len(data) // 2], False, "incomplete.*download it again"),
-        (lambda data: data[:-1] + b"\1", True, "damaged.*download it again"),
+        (lambda data: data[:-1] + b"\1", True, "corrupt.*download it again"),
         (lambda data: b"version https://git-lfs.github.com/spec/v1\n", True, "git lfs pull"),
     ],
 )

@@ -6,12 +6,11 @@ from typing import cast
 
 from netgraph_deploy.api.locating import find_bundle
 from netgraph_deploy.bundle.reading import GOLDENS_FILE, Bundle
-from netgraph_deploy.errors import InputError, ParityError, SetupError, add_error_context
+from netgraph_deploy.errors import ParityError, SetupError
 from netgraph_deploy.files.cache_directory import create_cache_key, get_cache_directory
 from netgraph_deploy.files.fingerprint import get_package_fingerprint
-from netgraph_deploy.files.json_files import read_json_lines
 from netgraph_deploy.goldens.parity import ParityReport, check_parity
-from netgraph_deploy.goldens.records import Golden, load_goldens, parse_golden
+from netgraph_deploy.goldens.records import load_goldens
 from netgraph_deploy.release.source import Location
 from netgraph_deploy.runtime.backends.config import BackendConfig
 from netgraph_deploy.runtime.backends.interface import Backend
@@ -24,19 +23,10 @@ def _get_marker_path(bundle: Bundle, backend: Backend, outcome: str) -> Path:
     return get_cache_directory("parity") / f"{key}.{outcome}"
 
 
-def _parse_bundle_goldens(bundle: Bundle) -> list[Golden]:
-    snapshot, goldens = bundle.get_snapshot(GOLDENS_FILE), []
-    for location, record in read_json_lines(snapshot.path, snapshot.read_bytes()):
-        with add_error_context(location):
-            goldens.append(parse_golden(record))
-    if not goldens:
-        raise InputError(f"{snapshot.path} contains no goldens")
-    return goldens
-
-
 def check_bundle_goldens(bundle: Bundle, backend: Backend) -> ParityReport:
     """Run a bundle's own goldens, and record the outcome."""
-    report = check_parity(bundle.model, backend, _parse_bundle_goldens(bundle))
+    snapshot = bundle.get_snapshot(GOLDENS_FILE)
+    report = check_parity(bundle.model, backend, load_goldens(snapshot.path, snapshot.read_bytes()))
     outcome, opposite = ("passed", "failed") if report["passed"] else ("failed", "passed")
     with suppress(OSError, SetupError):  # with no writable directory, the goldens run at every load
         _get_marker_path(bundle, backend, opposite).unlink(missing_ok=True)

@@ -1,7 +1,6 @@
 """Opens the bundle at a location. A source is exported to the cache directory first."""
 
 import logging
-from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
 
@@ -48,7 +47,3 @@ def find_bundle(location: Location, precision: Precision | None = None) -> Bundl
             "specify its source instead"
         )
     return bundle
-
-
-def retry_on_bundle_change[Result](location: Location, use: Callable[[Bundle], Result]) -> Result:
-    return use(find_bundle(location))

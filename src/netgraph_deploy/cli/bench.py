@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Annotated
 from typer import Option
 
 from netgraph_deploy.cli.options import DONE, BackendOption, BundleArgument, DeviceOption, ThreadsOption
+from netgraph_deploy.cli.streams import print_message
 from netgraph_deploy.errors import InputError
 
 if TYPE_CHECKING:
@@ -32,7 +33,7 @@ def _show_steps() -> Iterator["ReportProgress"]:
     def print_step(description: str, share: float | None) -> None:
         if description not in printed_steps:
             printed_steps.add(description)
-            print(f"{share or 0:4.0%} {description}", file=sys.stderr)
+            print_message(f"{share or 0:4.0%} {description}")
 
     # The packaged traces' coverage says nothing about the user's encoder.
     with omit_model_warnings(omit_drift=True), show_progress(print_step) as report_progress:

@@ -27,7 +27,7 @@ def run_coverage(
     as_json: JsonOption = False,
 ) -> int:
     """Show how much of some states the vocabulary contains."""
-    from netgraph_deploy.api.locating import retry_on_bundle_change
+    from netgraph_deploy.api.locating import find_bundle
     from netgraph_deploy.cli.progress import show_progress
     from netgraph_deploy.goldens.coverage.causes import CoverageLimits
     from netgraph_deploy.goldens.coverage.measurement import measure_coverage
@@ -36,7 +36,7 @@ def run_coverage(
     for flag, percent in (("--min-coverage", min_coverage), ("--max-share", max_share)):
         if not 0 <= percent <= 100:  # typer's own range check accepts NaN, which would pass every file
             raise InputError(f"{flag} is {percent}; it must be in [0, 100]")
-    model = retry_on_bundle_change(bundle, lambda opened: opened.model)
+    model = find_bundle(bundle).model.drop_content()
     limits = CoverageLimits(min_coverage / 100, max_share / 100, rare_states)
     with show_progress() as report_progress:
         report = measure_coverage(model, paths, names, limits, report_progress)

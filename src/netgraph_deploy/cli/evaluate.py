@@ -3,6 +3,7 @@
 import io
 import json
 import sys
+from contextlib import suppress
 from pathlib import Path
 from typing import Annotated, cast
 
@@ -18,6 +19,7 @@ from netgraph_deploy.cli.options import (
     DeviceOption,
     ThreadsOption,
 )
+from netgraph_deploy.cli.streams import print_message
 from netgraph_deploy.errors import InputError
 
 
@@ -51,10 +53,12 @@ def run_evaluate(
     is_seekable = all(file.is_file() for file in files) if files else sys.stdin.seekable()
     error_count = 0
     with (
+        suppress(BrokenPipeError),  # the reader has exited, and the input may be endless
         Evaluator(bundle, backend, threads, device=device) as net,
         # A bar would mix with responses on the terminal, and slow a pipe's client.
         show_progress(is_enabled=is_seekable and not sys.stdout.isatty()) as report_progress,
     ):
+        detector = MismatchDetector(net.info)
         if ready:
             model = {"model": net.info.name, "model_sha256": net.bundle.model.sha256, "precision": net.info.precision}
             _write_lines([json.dumps({"ready": True, **model}).encode()])
@@ -62,7 +66,6 @@ def run_evaluate(
             chunks = read_file_chunks(files, is_interactive=True)
         else:
             chunks = read_stream_chunks(cast(io.BufferedReader, sys.stdin.buffer), None, is_interactive=True)
-        detector = MismatchDetector(net.info)
         for chunk in reject_wrong_format(chunks):
             detector.add(chunk)
             responses = create_responses(net, chunk, includes_file=includes_file)
@@ -70,7 +73,7 @@ def run_evaluate(
             _write_lines(list(map(encode_response, responses)))
             report_progress("Scoring states", chunk.progress)
     if mismatch := detector.describe_mismatch():
-        print(f"netgraph evaluate: {mismatch}", file=sys.stderr)
+        print_message(f"netgraph evaluate: {mismatch}")
     if error_count:
         print(f"netgraph evaluate: {error_count:,} of the responses are errors", file=sys.stderr)
     return BAD_INPUT if error_count else CHECK_FAILED if mismatch else DONE

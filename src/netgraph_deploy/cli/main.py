@@ -12,7 +12,7 @@ from typing import Annotated
 
 import typer
 
-from netgraph_deploy.cli.options import BAD_INPUT, CHECK_FAILED, DONE, INTERRUPTED
+from netgraph_deploy.cli.options import BAD_INPUT, CHECK_FAILED, INTERRUPTED
 from netgraph_deploy.cli.signals import TerminationInterrupt, interrupt_on_termination
 from netgraph_deploy.cli.streams import guard_standard_streams, print_message
 from netgraph_deploy.errors import NetGraphError, ParityError
@@ -66,10 +66,6 @@ def _invoke_command(arguments: list[str]) -> int:
             return int(command.invoke(context))
     except typer.Exit as error:
         return error.exit_code
-    except BrokenPipeError:
-        if arguments[0] != "evaluate":  # its binary output has no guard, so that it stops reading an endless input
-            raise
-        return DONE
 
 
 def _run_command(arguments: list[str]) -> int:

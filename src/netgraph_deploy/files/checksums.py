@@ -53,5 +53,5 @@ def verify_checksum(
         if hashlib.sha256(text.removeprefix(codecs.BOM_UTF8).replace(b"\r\n", b"\n")).hexdigest() == expected:
             return expected
     raise InputError(
-        f"{path} is damaged, incomplete or edited: its sha256 is {actual[:12]}..., expected {expected[:12]}...; {hint}"
+        f"{path} is corrupt, incomplete or edited: its sha256 is {actual[:12]}..., expected {expected[:12]}...; {hint}"
     )

@@ -57,10 +57,10 @@ def parse_golden(record: Mapping[str, Any]) -> Golden:
     return Golden(state, query, {key: _parse_expected(expected, key, shape) for key, shape in shapes.items()})
 
 
-def load_goldens(path: Path) -> list[Golden]:
-    """A whole file, validated."""
+def load_goldens(path: Path, content: bytes | None = None) -> list[Golden]:
+    """A whole file, validated. `content` is the file, if it has been read."""
     goldens = []
-    for location, record in read_json_lines(path):
+    for location, record in read_json_lines(path, content):
         with add_error_context(location):
             goldens.append(parse_golden(record))
     if not goldens:

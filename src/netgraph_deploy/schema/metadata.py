@@ -103,7 +103,7 @@ class ModelInfo:
     @classmethod
     def from_metadata(cls, metadata: Mapping[str, str]) -> Self:
         if _PREFIX + "format_version" not in metadata:
-            raise InputError("the file is damaged, or is not a model that `netgraph export` wrote")
+            raise InputError("the file is corrupt, or is not a model that `netgraph export` wrote")
         entries = {key.removeprefix(_PREFIX): value for key, value in metadata.items()}
         format_version = parse_format_version(entries["format_version"])
         try:
@@ -122,4 +122,4 @@ class ModelInfo:
                 format_version=format_version,
             )
         except KeyError as error:
-            raise InputError(f"the metadata has no {error}, so the file is damaged; copy or export it again") from None
+            raise InputError(f"the metadata has no {error}, so the file is corrupt; copy or export it again") from None

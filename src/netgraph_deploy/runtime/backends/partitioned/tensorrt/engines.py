@@ -5,6 +5,8 @@ import logging
 import platform
 import subprocess
 import sys
+import tempfile
+from contextlib import suppress
 from pathlib import Path
 
 from netgraph_deploy.bundle.model_file import ModelFile
@@ -13,7 +15,7 @@ from netgraph_deploy.errors import InputError, SetupError
 from netgraph_deploy.files.cache_directory import create_cache_key, use_cache_entry
 from netgraph_deploy.files.directories import replace_files, resolve_file
 from netgraph_deploy.files.fingerprint import get_package_fingerprint
-from netgraph_deploy.files.json_files import read_json
+from netgraph_deploy.files.json_files import parse_object, read_json
 from netgraph_deploy.runtime.backends.partitioned.cuda_device import CudaDevice
 from netgraph_deploy.runtime.backends.partitioned.tensorrt.library import get_library_name, import_tensorrt, is_rtx
 from netgraph_deploy.settings import LOGGER_NAME
@@ -36,11 +38,14 @@ def _describe_engine(model: ModelFile, gpu_name: str | None) -> EngineMetadata:
 
 def _build_engine(model: ModelFile, directory: Path, metadata: EngineMetadata, gpu_index: int) -> None:
     _logger.info("Building an engine with %s", metadata["library"])
-    arguments = map(str, (model.path, directory / ENGINE_FILE, gpu_index))
-    command = [sys.executable, "-m", f"{__package__}.engine_builder", *arguments]
-    if status := subprocess.run(command, stdin=subprocess.DEVNULL, stdout=2, check=False).returncode:
+    with tempfile.TemporaryDirectory(prefix="netgraph-engine-") as temporary:
+        # An export may have replaced `model.path` since it was verified.
+        (model_copy := Path(temporary) / model.path.name).write_bytes(model.read_bytes())
+        arguments = map(str, (model_copy, directory / ENGINE_FILE, gpu_index))
+        command = [sys.executable, "-m", f"{__package__}.engine_builder", *arguments]
+        status = subprocess.run(command, stdin=subprocess.DEVNULL, stdout=2, check=False).returncode
+    if status:
         raise SetupError(f"{metadata['library']} could not build an engine (exit status {status}); its log is above")
-    model.read_bytes()  # raises if the builder may have read other weights
     (directory / ENGINE_METADATA_FILE).write_text(json.dumps(metadata, indent=1), encoding="utf-8")
 
 
@@ -62,8 +67,9 @@ def _read_engine(directory: Path, metadata: EngineMetadata) -> bytes | None:
 def get_or_build_engine(bundle: Bundle, gpu_name: str, gpu_index: int) -> bytes:
     """The bundle's engine if its metadata matches; otherwise one from the cache directory, built once."""
     metadata = _describe_engine(bundle.model, gpu_name)
-    if bundle.directory and (engine := _read_engine(bundle.directory, metadata)):
-        return engine
+    with suppress(InputError):  # the bundle has no engine
+        if parse_object(bundle.get_snapshot(ENGINE_METADATA_FILE).read_bytes()) == metadata:
+            return bundle.get_snapshot(ENGINE_FILE).read_bytes()
 
     def read_or_build(entry: Path) -> bytes:
         if engine := _read_engine(entry, metadata):
