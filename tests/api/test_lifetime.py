@@ -33,10 +33,11 @@ from concurrent.futures import ThreadPoolExecutor
 from netgraph_deploy import Evaluator, read_goldens
 faulthandler.dump_traceback_later(300, exit=True)
 signal.signal(signal.SIGALRM, signal.default_int_handler)
-net, rng, goldens = Evaluator(sys.argv[1], cache=16), random.Random(0), read_goldens(sys.argv[1] + "/goldens.jsonl.gz")
-scorer, start = net._handle._scorer, time.thread_time()
+net, rng = Evaluator(sys.argv[1], sys.argv[3], cache=16, device="cpu"), random.Random(0)
+goldens = read_goldens(sys.argv[1] + "/goldens.jsonl.gz")
+scorer, start = net._handle._scorer, time.process_time()
 expected = [net.value(golden["state"]) for golden in goldens]
-call_seconds = (time.thread_time() - start) / len(goldens)
+call_seconds = (time.process_time() - start) / len(goldens)
 def call_until_interrupted():
     signal.setitimer(signal.ITIMER_REAL, rng.uniform(1e-6, 2 * call_seconds))
     while True:
@@ -46,8 +47,8 @@ for _ in range(int(sys.argv[2])):
     try:
         call_until_interrupted()
     except KeyboardInterrupt:
-        assert not (net._handle._running_calls or scorer.cache.open_feeds)
-        assert not any(x._lock._is_owned() for x in (scorer, net._coverage, *scorer.cache.rings))
+        assert not (net._handle._running_calls or getattr(scorer.cache, "open_feeds", None))
+        assert not any(x._lock._is_owned() for x in (scorer, net._coverage, *getattr(scorer.cache, "rings", ())))
 with ThreadPoolExecutor(1) as pool:
     values = pool.submit(net.values, [golden["state"] for golden in goldens]).result()
     pool.submit(net.close).result()
@@ -125,8 +126,9 @@ def test_close_releases_threads_and_memory_while_results_are_retained(sample_bun
 
 
 @linux_only
-def test_an_evaluator_stays_usable_after_interrupts_at_random_times(scale):
-    assert float(run_python(INTERRUPT_SCRIPT, TINY_BUNDLE, 2000 * scale)) < 1e-5
+@pytest.mark.parametrize(("backend", "interrupt_count"), [("cpu", 2000), ("torch", 200)])
+def test_an_evaluator_stays_usable_after_interrupts_at_random_times(scale, backend, interrupt_count):
+    assert float(run_python(INTERRUPT_SCRIPT, TINY_BUNDLE, interrupt_count * scale, backend)) < 1e-5
 
 
 def test_close_stops_a_partitioned_backends_threads():

@@ -28,7 +28,7 @@ def _needs_goldens(bundle: Bundle, backend: Backend, config: BackendConfig) -> b
         return False
     if bundle.directory is None:
         # A few self-test states say little about rounding or another backend, so those need the whole bundle.
-        return (config.backend, bundle.model.info.precision) != ("cpu", "fp32")
+        return config.registration.is_gpu or bundle.model.info.precision != "fp32"
     return not has_passed_parity(bundle, backend)
 
 

@@ -14,7 +14,7 @@ def measure_peak_device_bytes(net: Evaluator, config: BackendConfig, positions: 
     """Runs a card's largest batch from an empty cache, and closes `net`, which must be the process's only GPU user."""
     net.reset()
     call_evaluate(net, Batch(interleave_trees(positions)[:MAX_GPU_BATCH]))
-    if config.backend in ("torch", "triton"):
+    if config.registration.uses_torch_memory:
         import torch
 
         net.close()

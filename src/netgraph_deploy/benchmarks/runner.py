@@ -71,7 +71,7 @@ def _describe_machine(net: Evaluator, config: BackendConfig) -> Machine:
         system=f"{platform.system()} {platform.release()}",
         python=platform.python_version(),
         netgraph_deploy=version("netgraph-deploy"),
-        threads=config.threads or (1 if config.backend == "cpu" else None),
+        threads=config.threads or (None if config.registration.is_gpu else 1),
     )
 
 

@@ -12,6 +12,7 @@ from typer import Option
 from netgraph_deploy.cli.options import DONE, BackendOption, BundleArgument, DeviceOption, ThreadsOption
 from netgraph_deploy.cli.streams import print_message
 from netgraph_deploy.errors import InputError
+from netgraph_deploy.runtime.backends.registry import BACKENDS
 
 if TYPE_CHECKING:
     from netgraph_deploy.benchmarks.records import Card, ServerComparison
@@ -147,7 +148,7 @@ def run_bench(
         raise InputError("specify -o DIRECTORY for a card, --against URL, or --profile")
     if against is None and (request_size or clients != _DEFAULT_CLIENT_COUNT):
         raise InputError("--clients and --request-size require --against URL")
-    if profile and backend != "cpu":
+    if profile and BACKENDS[backend].is_gpu:
         raise InputError("--profile uses ONNX Runtime's profiler, so it requires the cpu backend")
     from netgraph_deploy.benchmarks.runner import BenchSettings, require_server
     from netgraph_deploy.runtime.backends.config import BackendConfig

@@ -40,7 +40,7 @@ _GROUP_STRIDE = 2**32
 class Rows(NamedTuple):
     """The table of nodes being computed. The padding row and the zero row come first, with the type LEAF."""
 
-    index: Value
+    row: Value
     node: Value
     node_type: Value
     node_row: Value
@@ -71,7 +71,7 @@ class StageIndex(NamedTuple):
     token_bias: Value
 
 
-EMPTY_STAGE_INDEX = np.zeros(len(NodeType), np.int64), NO_INDICES.reshape(4, 0), NO_INDICES, NO_INDICES, NO_FLOATS
+EMPTY_STAGE_INDEX = np.zeros(len(NodeType), np.int64), np.zeros((4, 0), np.int64), NO_INDICES, NO_INDICES, NO_FLOATS
 
 
 class Group(NamedTuple):
@@ -86,7 +86,7 @@ def plan_rows(builder: Builder, boundary: Boundary, nodes: Nodes, subtrees: Subt
     index = build_range(builder, node_type)
     zeros = index * 0
     return Rows(
-        index=index,
+        row=index,
         node=builder.Concat(leading, uncached, axis=0),
         node_type=boundary.add_tensor("row_type", node_type, ["uncached_count"]),
         node_row=builder.ScatterElements(nodes.zeros, uncached, index.slice(FIRST_UNCACHED_ROW)),
@@ -119,8 +119,8 @@ def _lay_out_groups(builder: Builder, boundary: Boundary, rows: Rows, receiver: 
     bounds = builder.Concat(ends - sizes, ends, heights, widths, axis=0).reshape(4, -1)
 
     # The sort is stable, so a row's own token comes first. Its padding follows, and then its messages.
-    _, order = segment_sort(builder, (row_group * _GROUP_STRIDE + rows.index).take(receiver))
-    steps = segment_sum(builder, ones, rows.index, widths.take(row_group) - counts)
+    _, order = segment_sort(builder, (row_group * _GROUP_STRIDE + rows.row).take(receiver))
+    steps = segment_sum(builder, ones, rows.row, widths.take(row_group) - counts)
     padding = build_constant(builder, ends.slice(-1), 0)
     return (
         iteration_counts,
@@ -145,7 +145,7 @@ def plan_local_tokens(
     if direction == "up":
         receiver *= builder.take((node_rows != UNKNOWN_LEAF).astype(np.int64), messages.sender_row)
     needed = builder.find_indices(receiver)
-    receiver = builder.Concat(rows.index, receiver.take(needed), axis=0)
+    receiver = builder.Concat(rows.row, receiver.take(needed), axis=0)
     sender = builder.Concat(rows.node, messages.sender.take(needed), axis=0)
     label = builder.Concat(rows.zeros + (len(release.edges) + 1), messages.label_row.take(needed), axis=0)
     sender_row, content = nodes.row.take(sender), node_content.take(sender)

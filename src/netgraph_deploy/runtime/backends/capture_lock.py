@@ -1,11 +1,12 @@
 """Serializes, across the process, CUDA graph captures and the calls that would invalidate one."""
 
 import gc
-import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-CAPTURE_LOCK = threading.RLock()
+from netgraph_deploy.runtime.locks import InterruptSafeLock
+
+CAPTURE_LOCK = InterruptSafeLock()
 """Held during a capture, and by every call that synchronizes a whole device, as freeing its memory does."""
 
 

@@ -19,6 +19,7 @@ class Registration(NamedTuple):
     auto_rank: int | None
     """A server without `--backend` tries the lowest rank first. With None, the backend runs only on request."""
     is_gpu: bool = True
+    uses_torch_memory: bool = False
     precisions: tuple[Precision, ...] = ("fp32", "fp16", "bf16")
     default_precision: Precision = "fp16"
     """At which a server exports a source. It uses fp32 if this fails its check, or if the device is the CPU."""
@@ -34,8 +35,14 @@ class Registration(NamedTuple):
 BACKENDS: dict[BackendName, Registration] = {
     # Triton runs one batch at a time. A second worker prepares the next; more would only make batches smaller.
     # Its cache is in device memory, and is already sized for many games.
-    "triton": Registration("triton.backend:open_backend", auto_rank=None, server_workers=2, server_cache_entries=None),
-    "torch": Registration("partitioned.torch.executor:open_backend", auto_rank=2),
+    "triton": Registration(
+        "triton.backend:open_backend",
+        auto_rank=None,
+        uses_torch_memory=True,
+        server_workers=2,
+        server_cache_entries=None,
+    ),
+    "torch": Registration("partitioned.torch.executor:open_backend", auto_rank=2, uses_torch_memory=True),
     "tensorrt": Registration("partitioned.tensorrt.executor:open_backend", auto_rank=3),
     "cuda": Registration("partitioned.ort_cuda:open_backend", auto_rank=4),
     "cpu": Registration(

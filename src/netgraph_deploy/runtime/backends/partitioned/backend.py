@@ -19,6 +19,7 @@ from netgraph_deploy.runtime.backends.partitioned.device import Device, Executor
 from netgraph_deploy.runtime.backends.partitioned.network import DeviceNetwork, DeviceRows
 from netgraph_deploy.runtime.backends.partitioned.partition import partition_model
 from netgraph_deploy.runtime.backends.partitioned.shapes import MAX_SHAPE, Sizes, fits_shape, measure_axes
+from netgraph_deploy.runtime.locks import call_uninterrupted
 from netgraph_deploy.runtime.machine import count_usable_cores
 from netgraph_deploy.runtime.ring_cache import RingCache
 from netgraph_deploy.runtime.sessions import create_cpu_session
@@ -89,6 +90,9 @@ class PartitionedBackend:
         self._device_thread.submit(self._network.warm_up, cache.rows if cache else None).result()
 
     def run(self, batch: StateBatch, cache: DeviceCache | None) -> BatchResult:
+        return call_uninterrupted(lambda: self._run_parts(batch, cache))
+
+    def _run_parts(self, batch: StateBatch, cache: DeviceCache | None) -> BatchResult:
         """All parts are planned against the same cache contents, so thread timing changes no result."""
         size = max(_MIN_STATES_PER_PLANNER, -(-len(batch) // self._planner_count))
         parts = [batch.get_range(start, min(start + size, len(batch))) for start in range(0, len(batch), size)]

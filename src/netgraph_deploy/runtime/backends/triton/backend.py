@@ -1,6 +1,5 @@
 """The `triton` backend. Per batch the host fills pinned memory, replays one CUDA graph and waits."""
 
-import threading
 import weakref
 from collections.abc import Callable
 from contextlib import AbstractContextManager, nullcontext
@@ -13,6 +12,7 @@ from netgraph_deploy.bundle.reading import Bundle
 from netgraph_deploy.errors import InputError, NonFiniteError, SetupError, create_missing_extra_error
 from netgraph_deploy.runtime.backends.config import BackendConfig
 from netgraph_deploy.runtime.backends.interface import BatchRangeError, BatchResult, Capabilities
+from netgraph_deploy.runtime.locks import InterruptSafeLock
 from netgraph_deploy.schema.batches import StateBatch
 from netgraph_deploy.schema.coverage import BatchCoverage
 from netgraph_deploy.schema.scores import ScoreBatch
@@ -73,7 +73,7 @@ class TritonBackend:
             is_interpreted=not on_gpu,
         )
         self._max_rows = get_max_rows(self._arch, self._dtype)
-        self._lock, self._stamp, self._is_in_flight = threading.Lock(), 0, False
+        self._lock, self._stamp, self._is_in_flight = InterruptSafeLock(), 0, False
         self._stream = torch.cuda.Stream(self._device) if on_gpu else None  # type: ignore[no-untyped-call]
         self._caches: weakref.WeakSet[DeviceCache] = weakref.WeakSet()
         with self._use_stream():
