@@ -31,6 +31,7 @@ class RingCache:
         # Untouched zero pages take no memory. A spurious entry 0 is harmless, since `keys` confirms each hit.
         self._index = np.zeros(capacity * CACHE_INDEX_SLOTS_PER_ENTRY, np.int64)
         self._inputs: Feed = {f"{input_prefix}_index": self._index, f"{input_prefix}_keys": self._keys}
+        self._views = self._keys.data, self._index.data
         self._window_input = f"{input_prefix}_window"
         # The oldest quarter is excluded from new windows, so that it can be overwritten while calls run.
         self._window_size = capacity - capacity // 4
@@ -62,6 +63,8 @@ class RingCache:
                 first_in_use = min(first_in_use, feed[self._window_input].item(0))
         free_slot_count = first_in_use + self.capacity - self._written_count
         count, copied_count = min(len(keys), free_slot_count, self._window_size), 0
+        # For a call's few keys, a loop over memory views is faster than NumPy's indexing.
+        new_keys, (slot_keys, index) = keys.tolist(), self._views
         while copied_count < count:
             slot = self._written_count % self.capacity
             length = min(count - copied_count, self.capacity - slot)
@@ -69,8 +72,8 @@ class RingCache:
             self._keys[slot : slot + length] = 0
             first, self._written_count = self._written_count, self._written_count + length
             copy_rows(slot, copied_count, length)
-            self._keys[slot : slot + length] = stored = keys[copied_count : copied_count + length]
-            self._index[stored % len(self._index)] = np.arange(first, first + length)
+            for number, key in enumerate(new_keys[copied_count : copied_count + length], first):
+                slot_keys[number % self.capacity], index[key % len(index)] = key, number
             copied_count += length
 
     def reset(self) -> None:

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from functools import lru_cache
 from itertools import accumulate
 from typing import Self
 
@@ -16,6 +17,14 @@ def concatenate_offsets(parts: Sequence[IndexArray]) -> IndexArray:
     """The offsets of consecutive batches as one array. Each has a closing entry, and so has the result."""
     starts = list(accumulate((int(part[-1]) for part in parts), initial=0))
     return np.concatenate([*(part[:-1] + start for part, start in zip(parts, starts, strict=False)), starts[-1:]])
+
+
+@lru_cache(maxsize=4096)
+def _get_single_offsets(size: int) -> IndexArray:
+    """A NumPy call costs microseconds once the model has flushed the CPU's caches, so these are shared."""
+    offsets = np.array((0, size))
+    offsets.flags.writeable = False
+    return offsets
 
 
 @dataclass(slots=True)
@@ -45,7 +54,7 @@ class StateBatch:
     def from_states(cls, states: Sequence[State]) -> Self:
         if len(states) == 1:
             (state,) = states
-            return cls(*state, np.array((0, len(state.indices))), np.array((0, len(state.edge_child))))
+            return cls(*state, _get_single_offsets(len(state.indices)), _get_single_offsets(len(state.edge_child)))
         arrays = State(*map(np.concatenate, zip(*states, strict=True))) if states else _EMPTY_STATE
         offsets = np.cumsum([0, *(len(state.indices) for state in states)])
         return cls(*arrays, offsets, np.cumsum([0, *(len(state.edge_child) for state in states)]))
@@ -84,18 +93,23 @@ class StateBatch:
     def select_nodes(self, nodes_by_state: Sequence[Sequence[int] | None]) -> Self:
         """Score only these nodes of each state; all of a state whose entry is None."""
         self.read = read = np.zeros(len(self.indices), np.bool_)
-        offsets, selected = self.offsets.tolist(), []
         for state_index, nodes in enumerate(nodes_by_state):
+            first, flags = self.offsets.item(state_index), read.data
             if nodes is None:
-                read[offsets[state_index] : offsets[state_index + 1]] = True
+                read[first : self.offsets[state_index + 1]] = True
             else:
-                selected += [offsets[state_index] + node for node in nodes]
-        if selected:
-            read[selected] = True
+                for node in nodes:
+                    flags[first + node] = True
         return self
 
     def to_feed(self) -> Feed:
-        feed: Feed = self.arrays._asdict()
+        feed: Feed = {
+            "indices": self.indices,
+            "values": self.values,
+            "edge_child": self.edge_child,
+            "edge_parent": self.edge_parent,
+            "edge_label": self.edge_label,
+        }
         if len(self.offsets) > 2:
             feed["offsets"] = self.offsets[:-1].astype(np.int32)
             feed["edge_offsets"] = self.edge_offsets[:-1].astype(np.int32)

@@ -26,7 +26,8 @@ class BatchCoverage(NamedTuple):
     @classmethod
     def from_rows(cls, batch: StateBatch, node_rows: IndexArray, label_rows: IndexArray) -> Self:
         """From the model's `node_rows` and `label_rows` outputs."""
-        leaf_counts = np.add.reduceat(node_rows >= UNKNOWN_LEAF, batch.offsets[:-1], dtype=np.int32)
+        leaves = (node_rows >= UNKNOWN_LEAF).nonzero()[0]
+        leaf_counts = np.array((len(leaves),)) if len(batch.offsets) == 2 else count_per_segment(leaves, batch.offsets)
         return cls(leaf_counts, (node_rows == UNKNOWN_LEAF).nonzero()[0], (label_rows == 0).nonzero()[0])
 
     @classmethod
@@ -129,7 +130,8 @@ def _count_states_per_id(counter: Counter[int], ids: Int32Array, unknown: IndexA
         return
     unknown_ids = ids[unknown].tolist()
     if len(offsets) == 2:
-        counter.update(set(unknown_ids))
+        for feature in set(unknown_ids):
+            counter[feature] = counter.get(feature, 0) + 1
     else:
         bounds = pairwise(unknown.searchsorted(offsets).tolist())
         counter.update(chain.from_iterable(set(unknown_ids[start:stop]) for start, stop in bounds))

@@ -25,15 +25,17 @@ class State(NamedTuple):
 
 
 type StateLike = Mapping[str, Any] | State
+_INT32 = np.dtype(np.int32)
 MAX_LENGTHS = dict(zip(State._fields, (MAX_NODES,) * 2 + (MAX_EDGES,) * 3, strict=True))
 
 
-def _parse_field(state: Mapping[str, Any], name: str) -> Int32Array:
-    items = state.get(name)
+def _parse_field(name: str, items: Any) -> Int32Array:
+    if type(items) is np.ndarray and items.dtype is _INT32 and items.strides == (4,) and len(items) <= MAX_NODES:
+        return items
     if items is None:
         raise StateError(f"the state has no {name}")
     size = items.size if isinstance(items, np.ndarray) else len(items) if isinstance(items, Sequence) else 0
-    if size <= MAX_LENGTHS[name]:  # an oversized sequence is refused without conversion
+    if size <= MAX_LENGTHS[name]:  # an oversized sequence is rejected without conversion
         array = to_int32_array(name, items)
         if (size := len(array)) <= MAX_LENGTHS[name]:
             return array
@@ -53,9 +55,9 @@ def parse_state(state: object) -> State:
     """Validate everything about a state that does not depend on the model."""
     if isinstance(state, State):
         return state
-    if not isinstance(state, Mapping):
+    if type(state) is not dict and not isinstance(state, Mapping):
         raise StateError(f"a state must be a mapping of {', '.join(State._fields)}, not {type(state).__name__}")
-    parsed = State(*[_parse_field(state, name) for name in State._fields])
+    parsed = State._make([_parse_field(name, state.get(name)) for name in State._fields])
     node_count = len(parsed.indices)
     if not node_count:
         raise StateError("indices is empty; a state needs at least one node")
