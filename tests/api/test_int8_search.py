@@ -71,3 +71,8 @@ def test_full_size_weights_export_with_margin(get_bundle, tmp_path, case):
     print(case, measures, "kept in fp32:", report["int8_layers_kept_in_fp32"])
     assert all(measures[key] <= 0.75 * limit for key, limit in report["limits"].items())
     assert len(report["int8_layers"]) >= len(report["int8_layers_kept_in_fp32"])
+
+
+def test_a_narrow_networks_int8_export_says_that_fp32_is_as_fast(tmp_path, caplog):
+    export_bundle(write_release(tmp_path / "release", "entity-odd"), tmp_path / "bundle", precision="int8")
+    assert "At d_model 64, fp32 is about as fast as int8" in caplog.text

@@ -23,6 +23,9 @@ from netgraph_deploy.runtime.backends.cpu.backend import CpuBackend
 from netgraph_deploy.schema.metadata import FORMAT_VERSION
 from netgraph_deploy.settings import LOGGER_NAME, Precision, Target
 
+# Operators, not matmuls, take most of such a network's time.
+_MAX_WIDTH_WITHOUT_INT8_GAIN = 128
+
 _logger = logging.getLogger(LOGGER_NAME)
 
 
@@ -67,6 +70,12 @@ def build_bundle(
             return read_model_file(directory / MODEL_FILE)
 
         if precision == "int8":
+            if (width := release.architecture.d_model) <= _MAX_WIDTH_WITHOUT_INT8_GAIN:
+                _logger.warning(
+                    "At d_model %d, fp32 is about as fast as int8 and is exact; export fp32 unless `netgraph bench` "
+                    "shows a gain on your processor.",
+                    width,
+                )
             model, report = find_passing_int8_layers(release.architecture, goldens, write_model, _check_model)
         else:
             report = _check_model(model := write_model(), goldens)

@@ -10,7 +10,7 @@ from netgraph_deploy.export.plan.tokens import Tokens
 from netgraph_deploy.onnx_builder import BOOL, INT64, Builder, Value
 from netgraph_deploy.release.release import Release
 from netgraph_deploy.scatter_ops.hashing import mix_hash
-from netgraph_deploy.scatter_ops.segments import build_constant, segment_max, segment_sum
+from netgraph_deploy.scatter_ops.segments import segment_max, segment_sum
 from netgraph_deploy.schema.features import NodeType
 from netgraph_deploy.schema.onnx_names import FIRST_KNOWN_LEAF, RESULT_TOKENS, RESULT_WIDTH
 from netgraph_deploy.schema.salts import Salts
@@ -18,12 +18,12 @@ from netgraph_deploy.schema.salts import Salts
 
 class Results(NamedTuple):
     state_keys: Value
-    is_new_state: Value
-    """Per state: whether the cache has no entry for it."""
-    cached_rows: Value
-    """Per token: its result row, or zeros."""
     read_token: Value
     """Per node: its token, or 0 for a leaf or a node that is not read."""
+    is_new_state: Value | None
+    """Per state of a batch: 1 if the cache has no entry for it, or 0."""
+    cached_rows: Value
+    """Per token: its result row, or zeros."""
     missing_tokens: Value
     """The tokens of nodes that are read and not cached."""
     has_missing: Value
@@ -53,15 +53,25 @@ def look_up_results(
     if tokens.state is not None:
         initial_keys = builder.Expand(initial_keys, builder.Shape(tokens.cls_token))
     state_keys = segment_sum(builder, initial_keys, tokens.typed_state, terms)
-    entry = cache.look_up(state_keys)
-    row_index = tokens.position + (entry if tokens.state is None else entry.take(tokens.state))
-    cached_rows = cache.rows[row_index * builder.Less(tokens.position, RESULT_TOKENS).cast(INT64)]
+    candidates = cache.find_candidates(state_keys)
 
-    is_read = builder.And(nodes.is_typed, read).cast(INT64)
-    read_token = tokens.node_token * is_read
-    is_read = builder.ScatterElements(build_constant(builder, builder.Shape(row_index), 0), read_token, is_read)
-    is_cached = builder.Gather(cached_rows, RESULT_WIDTH - 1, axis=1).cast(INT64)
-    missing_tokens, is_new_state = builder.find_indices(builder.Greater(is_read, is_cached)), builder.Equal(entry, 0)
-    has_new_state = is_new_state if tokens.state is None else builder.Equal(builder.ReduceMin(entry), 0)
-    has_missing = builder.Or(has_new_state, builder.Size(missing_tokens).cast(BOOL))
-    return Results(state_keys, is_new_state, cached_rows, read_token, missing_tokens, has_missing)
+    node_is_read = builder.And(nodes.is_typed, read).cast(INT64)
+    read_token, zeros = tokens.node_token * node_is_read, tokens.position * 0
+    is_read = builder.ScatterElements(zeros, read_token, node_is_read)
+
+    def read_entries() -> tuple[Value | None, Value, Value, Value]:
+        entry, is_hit = cache.confirm_candidates(candidates)
+        row_index = tokens.position + (entry if tokens.state is None else entry.take(tokens.state))
+        rows = cache.rows[row_index * builder.Less(tokens.position, RESULT_TOKENS).cast(INT64)]
+        is_cached = builder.Gather(rows, RESULT_WIDTH - 1, axis=1).cast(INT64)
+        missing_tokens, is_new_state = builder.find_indices(builder.Greater(is_read, is_cached)), builder.Sub(1, is_hit)
+        if tokens.state is None:
+            return None, rows, missing_tokens, (is_new_state + builder.Size(missing_tokens)).cast(BOOL)
+        has_missing = (builder.ReduceMax(is_new_state) + builder.Size(missing_tokens)).cast(BOOL)
+        return is_new_state, rows, missing_tokens, has_missing
+
+    def skip_entries() -> tuple[object, ...]:
+        return cache.rows[zeros], builder.find_indices(is_read), np.ones(1, np.bool_)
+
+    entries = builder.add_if(candidates.has_key, read_entries, skip_entries) if tokens.state is None else read_entries()
+    return Results(state_keys, read_token, *entries)

@@ -1,8 +1,18 @@
 """The lookup of keys in a host's ring cache. docs/bundle.md describes the layout."""
 
+from typing import NamedTuple
+
 import numpy as np
 
 from netgraph_deploy.onnx_builder import FLOAT, INT64, Builder, Value
+
+
+class Candidates(NamedTuple):
+    """Per key: the entry that the index names, which may lie outside the window."""
+
+    sequence_number: Value
+    slot: Value
+    has_key: Value
 
 
 class RingInputs:
@@ -14,11 +24,14 @@ class RingInputs:
         no_rows = np.zeros((rows_per_entry, row_width), np.float32)
         self.rows = builder.add_input(f"{prefix}_rows", FLOAT, [f"{prefix}_size", row_width], no_rows)
 
-    def look_up(self, keys: Value) -> Value:
-        """Per key: its entry's first row, or 0 (the entry of zeros) for a miss."""
-        builder = self._builder
-        sequence_number = self._index.take(keys % builder.Shape(self._index))
-        slot, (first, end) = sequence_number % builder.Shape(self._keys), builder.split(self._window, 2)
-        is_readable = builder.And(builder.GreaterOrEqual(sequence_number, first), builder.Less(sequence_number, end))
-        is_hit = builder.And(is_readable, builder.Equal(self._keys.take(slot), keys))
-        return (slot + 1) * self._rows_per_entry * is_hit.cast(INT64)
+    def find_candidates(self, keys: Value) -> Candidates:
+        sequence_number = self._index.take(keys % self._builder.Shape(self._index))
+        slot = sequence_number % self._builder.Shape(self._keys)
+        return Candidates(sequence_number, slot, self._builder.Equal(self._keys.take(slot), keys))
+
+    def confirm_candidates(self, candidates: Candidates) -> tuple[Value, Value]:
+        """Per key: its entry's first row, or 0 (the entry of zeros) for a miss; and 1 for a hit, or 0."""
+        builder, (number, slot, has_key), (first, end) = self._builder, candidates, self._builder.split(self._window, 2)
+        is_readable = builder.And(builder.GreaterOrEqual(number, first), builder.Less(number, end))
+        is_hit = builder.And(is_readable, has_key).cast(INT64)
+        return (slot + 1) * self._rows_per_entry * is_hit, is_hit

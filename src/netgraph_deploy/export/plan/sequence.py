@@ -126,7 +126,7 @@ def plan_batch_sequences(
 ) -> SequencePlan:
     assert tokens.state is not None and tokens.content is not None
     zeros = build_constant(builder, builder.Shape(tokens.cls_token), 0)
-    missing_counts = segment_count(builder, results.is_new_state.cast(INT64), tokens.state.take(results.missing_tokens))
+    missing_counts = segment_count(builder, results.is_new_state, tokens.state.take(results.missing_tokens))
     states, is_computed = builder.find_indices(missing_counts), builder.Min(missing_counts, 1).take(tokens.state)
 
     def pad_rows(state: Value) -> tuple[Value, Value]:

@@ -5,7 +5,7 @@ from typing import NamedTuple
 from netgraph_deploy.export.plan.lookup import Nodes
 from netgraph_deploy.export.plan.ring import RingInputs
 from netgraph_deploy.export.plan.tokens import Tokens
-from netgraph_deploy.onnx_builder import INT64, Builder, Value
+from netgraph_deploy.onnx_builder import Builder, Value
 from netgraph_deploy.schema.onnx_names import ZERO_ROW
 
 
@@ -23,8 +23,8 @@ class Subtrees(NamedTuple):
 
 
 def plan_subtrees(builder: Builder, cache: RingInputs, nodes: Nodes, tokens: Tokens, register_count: int) -> Subtrees:
-    entry = cache.look_up(tokens.subtree_keys)
-    is_uncached = builder.Equal(entry, 0).cast(INT64)
+    entry, is_cached = cache.confirm_candidates(cache.find_candidates(tokens.subtree_keys))
+    is_uncached = builder.Sub(1, is_cached)
     uncached = builder.find_indices(is_uncached)
     row = builder.CumSum(is_uncached, 0) * is_uncached + ZERO_ROW
     return Subtrees(

@@ -24,7 +24,7 @@ ENTITY = Family(
     priority_types=PRIORITY_TYPES,
     target_types=(*TARGET_TYPES, NodeType.ABILITY),  # abilities too, to order triggers
     typical_depth=2,
-    int8_stages=(NodeType.PERMANENT, NodeType.CARD, NodeType.ABILITY),
+    int8_stages=(),  # at this width, quantizing a stage's few rows costs more than it saves
     # A card reads its owner, so a change to a player changes most subtrees, and a search has many of them.
     default_cache_entries=32_768,
     max_default_cache_bytes=96 << 20,

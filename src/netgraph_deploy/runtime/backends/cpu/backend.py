@@ -65,7 +65,8 @@ class CpuBackend:
         try:
             for ring in rings:
                 ring.acquire_read_window(feed)
-            outputs = self._session.run(self._outputs, feed, create_arena_shrink_options() if is_large else None)
+            # The public method checks every input in Python first, which is 2% of a small network's call.
+            outputs = self._session._sess.run(self._outputs, feed, create_arena_shrink_options() if is_large else None)
         finally:
             open_feeds.pop(feed_id, None)  # one call to C, which an interrupt cannot skip
         priority, target, use, value, value_x, checksum, node_rows, label_rows, *new_entries = outputs
