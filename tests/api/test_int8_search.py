@@ -17,7 +17,7 @@ from tests.support import (
 )
 
 pytest.importorskip("torch")
-from netgraph_deploy.goldens.reference import Reference
+from netgraph_deploy.reference.evaluator import Reference
 
 ILL_CONDITIONED_LAYER = "global/layer0/down_projection"
 

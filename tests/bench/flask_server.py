@@ -10,8 +10,8 @@ import msgspec
 import numpy as np
 import waitress
 
-from netgraph_deploy.goldens.reference import Reference
 from netgraph_deploy.protocol.messages import CONTENT_TYPE, decode_request, join_requests
+from netgraph_deploy.reference.evaluator import Reference
 from netgraph_deploy.release.source import find_source
 
 MAX_BATCH = 64

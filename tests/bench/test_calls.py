@@ -14,7 +14,7 @@ from netgraph_deploy.benchmarks.calls import CALLS, call_evaluate
 from netgraph_deploy.benchmarks.subprocesses import time_java
 from netgraph_deploy.benchmarks.timer import BenchmarkCase, sample_calls, time_interleaved
 from netgraph_deploy.benchmarks.traces import PLAYED_TRACE, SEARCH_TRACE, SELF_PLAY_TRACE, create_batches, read_workload
-from netgraph_deploy.goldens.reference import Reference
+from netgraph_deploy.reference.evaluator import Reference
 from netgraph_deploy.release.source import find_source
 from netgraph_deploy.schema.packing import parse_packed
 from tests.support import ROOT, load_case

@@ -138,7 +138,7 @@ def test_full_disk_keeps_the_old_card_and_prints_the_summary(get_bundle, tmp_pat
 
 def test_bench_without_torch_on_a_custom_trace_with_java(small_bundle, tmp_path, monkeypatch, mock_java, capsys):
     monkeypatch.setitem(sys.modules, "torch", None)
-    monkeypatch.delitem(sys.modules, "netgraph_deploy.goldens.reference", raising=False)
+    monkeypatch.delitem(sys.modules, "netgraph_deploy.reference.evaluator", raising=False)
     card, page = run_bench(small_bundle, tmp_path, "--limit", 8, "--trace", GAMES, "--java", "library.jar")
     assert 'uv pip install ".[torch]"' in capsys.readouterr().out
     assert (list(card["workloads"]), card["java"][0]["timing"]["calls"]) == (["custom", "goldens"], 8)

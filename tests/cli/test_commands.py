@@ -7,8 +7,8 @@ import tracemalloc
 
 import pytest
 
-from netgraph_deploy.goldens.state_files import reading
-from tests.goldens.state_files.writers import create_draftzero_datasets, write_hdf5
+from netgraph_deploy.state_files import reading
+from tests.state_files.writers import create_draftzero_datasets, write_hdf5
 from tests.support import DATA, GAMES, NETGRAPH, edit_json, linux_only, read_records, run_netgraph, write_records
 
 SELF_PLAY = {"pair": 0, "swap": False, "seat": "A", "records": [{"features": [1, 2], "visits": [60, 40]}]}

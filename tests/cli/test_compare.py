@@ -6,12 +6,12 @@ import numpy as np
 import pytest
 
 from netgraph_deploy import Evaluator, InputError, NodeType, compare, node_types
-from netgraph_deploy.goldens.comparison.plot import save_comparison_plot
-from netgraph_deploy.goldens.comparison.report import format_comparison_markdown, format_comparison_text
-from netgraph_deploy.goldens.comparison.statistics import PointHistogram
+from netgraph_deploy.comparison.plot import save_comparison_plot
+from netgraph_deploy.comparison.report import format_comparison_markdown, format_comparison_text
+from netgraph_deploy.comparison.statistics import PointHistogram
 from netgraph_deploy.schema.decisions import softmax
 from netgraph_deploy.schema.limits import PARITY_LIMITS
-from tests.goldens.state_files.writers import create_draftzero_datasets, write_hdf5
+from tests.state_files.writers import create_draftzero_datasets, write_hdf5
 from tests.support import GAMES, load_case, read_directory, read_records, write_records
 
 

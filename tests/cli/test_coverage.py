@@ -7,7 +7,7 @@ import pytest
 
 from netgraph_deploy import feature_id
 from netgraph_deploy.schema.features import PLAYER_NAME_IDS, TYPE_IDS
-from tests.goldens.state_files.writers import read_datasets, write_generated_file, write_hdf5
+from tests.state_files.writers import read_datasets, write_generated_file, write_hdf5
 from tests.support import (
     ENTITY_GOLDENS,
     GAMES,

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 from netgraph_deploy import Evaluator, NodeType, node_types
-from tests.goldens.state_files.writers import create_draftzero_datasets, read_datasets, write_generated_file, write_hdf5
+from tests.state_files.writers import create_draftzero_datasets, read_datasets, write_generated_file, write_hdf5
 from tests.support import ENTITY_GOLDENS, GAMES, INVALID_STATES, NETGRAPH, VOCABULARY, read_records, write_records
 
 

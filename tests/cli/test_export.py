@@ -1,7 +1,7 @@
 import json
 
 from netgraph_deploy import export_bundle, read_goldens
-from tests.goldens.state_files.writers import create_magezero_datasets, write_hdf5
+from tests.state_files.writers import create_magezero_datasets, write_hdf5
 from tests.support import GAMES, read_records, write_records
 
 

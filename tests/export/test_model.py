@@ -14,6 +14,7 @@ from netgraph_deploy.goldens.parity import check_parity
 from netgraph_deploy.goldens.records import load_goldens
 from netgraph_deploy.schema.metadata import MANIFEST_KEY
 from netgraph_deploy.schema.packing import pack_states
+from tests.goldens.fixed_limits import assert_within_fixed_limits
 from tests.support import (
     ENTITY_CASES,
     GOLDEN_FILES,
@@ -49,8 +50,7 @@ def default_session(small_bundle):
 def test_the_sample_matches_upstream(sample_bundle):
     exported = json.loads((sample_bundle / "check.json").read_text())
     assert (exported["passed"], exported["goldens_origin"]) == (True, "the source's goldens.jsonl.gz")
-    report = check(sample_bundle, ODD_STATES, threads=2)
-    assert report["passed"], report
+    assert_within_fixed_limits(check(sample_bundle, ODD_STATES, threads=2))
 
 
 @thorough
@@ -60,7 +60,7 @@ def test_the_sample_matches_upstream_on_every_file(sample_bundle, name, threads,
     model = read_model_file(sample_bundle / "model.onnx")
     backend = limit_cache_entries(open_cpu_backend(model, threads), cache_entries)
     report = check_parity(model, backend, load_goldens(GOLDEN_FILES[name]))
-    assert report["passed"], report
+    assert_within_fixed_limits(report)
 
 
 @pytest.mark.parametrize(
@@ -71,7 +71,7 @@ def test_other_networks_match_upstream_on_two_threads_and_through_an_evicting_ca
     model = read_model_file(get_bundle(case) / "model.onnx")
     backend = limit_cache_entries(open_cpu_backend(model, threads=2), 23)
     for report in (exported, check_parity(model, backend, load_goldens(load_case(case).goldens))):
-        assert report["passed"], report
+        assert_within_fixed_limits(report)
         assert report["modes"]["warm_cache"]["measures"]["node_scores"] < 1e-4
 
 

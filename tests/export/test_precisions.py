@@ -64,7 +64,7 @@ def test_variants_export_at_every_precision(get_bundle, case, precision):
 def test_scaled_values_at_the_int32_extremes_match_the_reference(get_bundle, precision):
     torch = pytest.importorskip("torch")
 
-    from netgraph_deploy.goldens.reference import Reference
+    from netgraph_deploy.reference.evaluator import Reference
 
     real = [record["state"] for record in read_records(GAMES)[100:700:200]]
     extremes = [-(2**31), 2**31 - 1, 2_000_000, 3]

@@ -21,7 +21,7 @@ from tests.support import (
 )
 
 pytest.importorskip("torch")
-from netgraph_deploy.goldens.reference import Reference
+from netgraph_deploy.reference.evaluator import Reference
 
 DIRECTIONS = ["down", "both", "up down", "down up", "up both", "both up", "down down", "both both", "down up down"]
 VARIANTS = list(product(DIRECTIONS, ["players", "root", "cls"]))

@@ -83,8 +83,8 @@ def test_no_excluded_code_builds_or_runs_a_model():
     paths = {name.partition(".")[2].replace(".", "/") + ".py" for name in imported}
     assert {path for path in paths if path.startswith(EXCLUDED_PATHS)} <= {
         "api/bundle_readme.py",
-        "files/control_characters.py",
-        "files/markdown.py",
-        "files/terminal.py",
+        "reporting/control_characters.py",
+        "reporting/markdown.py",
+        "reporting/terminal.py",
         "goldens/report.py",
     }

@@ -5,7 +5,7 @@ import pytest
 
 from netgraph_deploy import InputError, NotFoundError, read_goldens
 from netgraph_deploy.files.json_files import MAX_LINE_BYTES
-from netgraph_deploy.files.markdown import escape_markdown
+from netgraph_deploy.reporting.markdown import escape_markdown
 
 RECORDS = [{"a": 1, "name": "Æther"}, {"a": 2}]
 CLEAN = b"".join(json.dumps(record, ensure_ascii=False).encode() + b"\n" for record in RECORDS)

@@ -14,9 +14,9 @@ from pathlib import Path
 
 from netgraph_deploy import Evaluator, check, export_bundle
 from netgraph_deploy.bundle.reading import open_bundle
-from netgraph_deploy.goldens.state_files.reading import read_state_chunks
 from netgraph_deploy.release.source import find_source
 from netgraph_deploy.runtime.backends.config import BackendConfig
+from netgraph_deploy.state_files.reading import read_state_chunks
 from tests.support import SEARCH_TRACE, SELF_PLAY_TRACE
 
 TRACES = {"sample-entity": SELF_PLAY_TRACE, "sample": SEARCH_TRACE}
@@ -62,7 +62,7 @@ def time_calls(evaluate, batches, reset=lambda: None):
 def print_speed(directory, backends):
     import torch
 
-    from netgraph_deploy.goldens.reference import Reference
+    from netgraph_deploy.reference.evaluator import Reference
 
     print(f"\nms per `evaluate` call on {torch.cuda.get_device_name()}, and the ratio to eager PyTorch")
     print(f"{'states per call':28}" + "".join(f"{size:>16}" for size in BATCH_SIZES))

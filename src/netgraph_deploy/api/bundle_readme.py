@@ -1,11 +1,11 @@
 """A bundle's README: what it contains, and whose weights they are."""
 
-from netgraph_deploy.files.markdown import escape_markdown, format_table
 from netgraph_deploy.goldens.parity import ParityReport
 from netgraph_deploy.goldens.report import format_executor, format_status
 from netgraph_deploy.release.directory import WEIGHTS_FILE
 from netgraph_deploy.release.hub import PINNED_HASHES
 from netgraph_deploy.release.release import Release
+from netgraph_deploy.reporting.markdown import escape_markdown, format_table
 from netgraph_deploy.schema.metadata import UNTRAINED_NOTICE, ModelInfo
 from netgraph_deploy.settings import DEFAULT_SOURCE
 

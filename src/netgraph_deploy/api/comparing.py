@@ -6,12 +6,9 @@ from pathlib import Path
 from netgraph_deploy.api.evaluator import Evaluator
 from netgraph_deploy.api.state_scoring import StateLocations, list_queries, list_state_files, score_chunk
 from netgraph_deploy.bundle.reading import GOLDENS_FILE
+from netgraph_deploy.comparison.records import ComparedModel, ComparisonReport
+from netgraph_deploy.comparison.statistics import ALL_DECISIONS, DifferenceStatistics
 from netgraph_deploy.errors import InputError, add_error_context
-from netgraph_deploy.goldens.comparison.records import ComparedModel, ComparisonReport
-from netgraph_deploy.goldens.comparison.statistics import ALL_DECISIONS, DifferenceStatistics
-from netgraph_deploy.goldens.state_files.discovery import describe_paths
-from netgraph_deploy.goldens.state_files.reading import read_state_chunks
-from netgraph_deploy.goldens.state_files.records import DECISION_KINDS, ReportProgress, StateChunk, ignore_progress
 from netgraph_deploy.release.source import Location
 from netgraph_deploy.schema.metadata import ModelInfo
 from netgraph_deploy.schema.parity_measures import (
@@ -22,6 +19,9 @@ from netgraph_deploy.schema.parity_measures import (
 )
 from netgraph_deploy.schema.scores import Scores
 from netgraph_deploy.settings import BackendName, Precision
+from netgraph_deploy.state_files.discovery import describe_paths
+from netgraph_deploy.state_files.reading import read_state_chunks
+from netgraph_deploy.state_files.records import DECISION_KINDS, ReportProgress, StateChunk, ignore_progress
 
 
 class _TimedModel:

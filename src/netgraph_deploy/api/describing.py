@@ -3,9 +3,9 @@
 from typing import Any, TypedDict, cast
 
 from netgraph_deploy.bundle.reading import Bundle
-from netgraph_deploy.files.terminal import format_terminal_table
 from netgraph_deploy.goldens.parity import ParityReport
 from netgraph_deploy.goldens.report import format_executor, format_status
+from netgraph_deploy.reporting.terminal import format_terminal_table
 from netgraph_deploy.schema.metadata import UNTRAINED_NOTICE
 from netgraph_deploy.settings import Precision
 

@@ -9,9 +9,9 @@ from netgraph_deploy.bundle.writing import install_bundle, require_replaceable
 from netgraph_deploy.errors import InputError, require_choice
 from netgraph_deploy.files.directories import lock_directory
 from netgraph_deploy.goldens.parity import ParityReport
-from netgraph_deploy.goldens.state_files.discovery import find_state_files
 from netgraph_deploy.release.source import Location, find_source
 from netgraph_deploy.settings import DEFAULT_SOURCE, Precision, Target
+from netgraph_deploy.state_files.discovery import find_state_files
 
 
 def export_bundle(

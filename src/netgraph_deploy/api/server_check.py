@@ -6,13 +6,13 @@ from netgraph_deploy.bundle.reading import GOLDENS_FILE
 from netgraph_deploy.errors import InputError, require_choice
 from netgraph_deploy.goldens.parity import ParityReport, ServerDescription, create_parity_report
 from netgraph_deploy.goldens.server_parity import ScoredState, ServerComparison
-from netgraph_deploy.goldens.state_files.discovery import describe_paths
-from netgraph_deploy.goldens.state_files.reading import read_state_chunks
-from netgraph_deploy.goldens.state_files.records import ReportProgress, StateChunk, ignore_progress
 from netgraph_deploy.protocol.client import GraphClient
 from netgraph_deploy.release.source import Location
 from netgraph_deploy.schema.parity_measures import get_lower_precision
 from netgraph_deploy.settings import BackendName, Precision
+from netgraph_deploy.state_files.discovery import describe_paths
+from netgraph_deploy.state_files.reading import read_state_chunks
+from netgraph_deploy.state_files.records import ReportProgress, StateChunk, ignore_progress
 
 
 def _score_known_states(net: Evaluator, chunk: StateChunk) -> list[ScoredState]:

@@ -6,13 +6,13 @@ from pathlib import Path
 
 from netgraph_deploy.api.evaluator import Evaluator
 from netgraph_deploy.errors import NonFiniteError, ParityError, add_error_context
-from netgraph_deploy.goldens.state_files.discovery import find_state_files
-from netgraph_deploy.goldens.state_files.records import StateChunk
 from netgraph_deploy.release.source import Location
 from netgraph_deploy.schema.decisions import DecisionQuery
 from netgraph_deploy.schema.families import Family
 from netgraph_deploy.schema.parity_measures import list_policy_queries
 from netgraph_deploy.schema.scores import Scores
+from netgraph_deploy.state_files.discovery import find_state_files
+from netgraph_deploy.state_files.records import StateChunk
 
 type StateLocations = Location | Sequence[Location]
 

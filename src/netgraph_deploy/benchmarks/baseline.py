@@ -20,7 +20,7 @@ class Baseline(NamedTuple):
 def create_baseline(info: ModelInfo, config: BackendConfig, *, on_gpu: bool) -> Baseline:
     """A bundle's weights are folded, so the reference runs synthetic weights of the same shapes."""
     try:
-        from netgraph_deploy.goldens.reference import Reference
+        from netgraph_deploy.reference.evaluator import Reference
     except SetupError:
         return Baseline(None, 'For the speed-up over PyTorch, run: uv pip install ".[torch]"')
     import torch

@@ -3,8 +3,8 @@
 from netgraph_deploy.benchmarks.records import Card, Row, format_batch, format_repeats, select_java_results, select_rows
 from netgraph_deploy.benchmarks.server_report import format_server_headlines, format_server_section
 from netgraph_deploy.benchmarks.timer import Timing
-from netgraph_deploy.files.markdown import escape_markdown, format_table
 from netgraph_deploy.goldens.report import format_executor, format_status
+from netgraph_deploy.reporting.markdown import escape_markdown, format_table
 from netgraph_deploy.schema.metadata import UNTRAINED_NOTICE
 
 PLOT_FILE = "card.png"

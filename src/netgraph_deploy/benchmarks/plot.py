@@ -9,7 +9,8 @@ from matplotlib.ticker import NullLocator, StrMethodFormatter
 
 from netgraph_deploy.benchmarks.markdown import format_model, format_workload, select_partial_rows
 from netgraph_deploy.benchmarks.records import Card, Row, select_java_results, select_rows
-from netgraph_deploy.files.plots import write_two_panel_plot
+from netgraph_deploy.files.atomic_write import write_atomically
+from netgraph_deploy.reporting.plots import render_two_panels
 
 _REFERENCE_COLOR, _UNCACHED_COLOR, _JAVA_COLOR = "#8c8c8c", "#e08a1e", "#8a5fb0"
 
@@ -88,6 +89,9 @@ def save_plot(card: Card, path: Path) -> None:
     """Time per call beside the reference's, and throughput by batch size."""
     parity = card["parity"]
     title = f"{format_model(card)}{', untrained' * parity['untrained']}, on {parity['executed_by']['device']}"
-    with write_two_panel_plot(path, title, width_inches=12.5) as (left, right):
+
+    def draw(left: Axes, right: Axes) -> None:
         _draw_single_calls(left, card)
         _draw_batches(right, card)
+
+    write_atomically(path, render_two_panels(draw, title, width_inches=12.5))

@@ -16,7 +16,7 @@ import onnxruntime as ort
 from netgraph_deploy.benchmarks.traces import Position
 from netgraph_deploy.bundle.model_file import ModelFile
 from netgraph_deploy.errors import InputError
-from netgraph_deploy.files.terminal import format_terminal_table
+from netgraph_deploy.reporting.terminal import format_terminal_table
 from netgraph_deploy.runtime.backends.cpu.backend import CpuBackend
 from netgraph_deploy.runtime.sessions import create_session_options
 from netgraph_deploy.schema.batches import StateBatch

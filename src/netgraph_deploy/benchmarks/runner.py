@@ -29,11 +29,11 @@ from netgraph_deploy.bundle.reading import GOLDENS_FILE, Bundle
 from netgraph_deploy.errors import InputError, ParityError
 from netgraph_deploy.goldens.parity import ParityReport
 from netgraph_deploy.goldens.report import format_report
-from netgraph_deploy.goldens.state_files.records import ReportProgress
 from netgraph_deploy.protocol.client import GraphClient
 from netgraph_deploy.runtime.backends.config import BackendConfig
 from netgraph_deploy.runtime.machine import count_usable_cores, get_processor_name
 from netgraph_deploy.schema.families import Family
+from netgraph_deploy.state_files.records import ReportProgress
 
 _MAX_FOOTPRINT_STATES = 1000
 _DEFAULT_LIMIT = 2000  # for a user's file, which may be of any size

@@ -1,7 +1,7 @@
 """The comparison of two servers, as text for a terminal and for a card."""
 
 from netgraph_deploy.benchmarks.records import ServerComparison, format_batch, format_repeats
-from netgraph_deploy.files.markdown import escape_markdown, format_table
+from netgraph_deploy.reporting.markdown import escape_markdown, format_table
 
 _HEADER = ("Workload", "Server", "States per request", "Clients", "Requests", "Mean ms", "p50", "p99", "States/s")
 

@@ -19,7 +19,7 @@ if TYPE_CHECKING:
     from netgraph_deploy.benchmarks.runner import BenchSettings
     from netgraph_deploy.benchmarks.traces import Workload
     from netgraph_deploy.bundle.model_file import ModelFile
-    from netgraph_deploy.goldens.state_files.records import ReportProgress
+    from netgraph_deploy.state_files.records import ReportProgress
 
 _DEFAULT_CLIENT_COUNT = 8
 
@@ -51,7 +51,7 @@ def _print_profiles(model: "ModelFile", traces: Sequence["Workload"], threads: i
 
 def _print_server_table(servers: "ServerComparison") -> None:
     from netgraph_deploy.benchmarks.server_report import create_server_table, format_score_difference
-    from netgraph_deploy.files.terminal import format_terminal_table
+    from netgraph_deploy.reporting.terminal import format_terminal_table
 
     table = format_terminal_table(*create_server_table(servers), text_columns=2)
     print(table, format_score_difference(servers), sep="\n", end="\n\n")
@@ -75,7 +75,7 @@ def _write_card(card: "Card", output: Path) -> None:
     from netgraph_deploy.benchmarks.markdown import PLOT_FILE, format_card
     from netgraph_deploy.benchmarks.plot import save_plot
     from netgraph_deploy.files.atomic_write import write_atomically
-    from netgraph_deploy.files.control_characters import escape_control_characters
+    from netgraph_deploy.reporting.control_characters import escape_control_characters
 
     try:
         _print_summary(card)  # first, so that a full disk does not lose the result

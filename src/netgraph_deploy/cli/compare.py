@@ -42,7 +42,7 @@ def run_compare(
     from netgraph_deploy.api.comparing import compare
     from netgraph_deploy.cli.log_filters import omit_model_warnings
     from netgraph_deploy.cli.progress import show_progress
-    from netgraph_deploy.goldens.comparison.report import PLOT_FILE, format_comparison_markdown, format_comparison_text
+    from netgraph_deploy.comparison.report import PLOT_FILE, format_comparison_markdown, format_comparison_text
 
     if output:
         output.mkdir(parents=True, exist_ok=True)
@@ -64,9 +64,9 @@ def run_compare(
     # Printed first, so that the result survives a failure to write the files.
     print(json.dumps(report, indent=1) if as_json else format_comparison_text(report), flush=True)
     if output:
+        from netgraph_deploy.comparison.plot import save_comparison_plot
         from netgraph_deploy.files.atomic_write import write_atomically
-        from netgraph_deploy.files.control_characters import escape_control_characters
-        from netgraph_deploy.goldens.comparison.plot import save_comparison_plot
+        from netgraph_deploy.reporting.control_characters import escape_control_characters
 
         write_atomically(output / "compare.md", format_comparison_markdown(report).encode())
         save_comparison_plot(report, output / PLOT_FILE)

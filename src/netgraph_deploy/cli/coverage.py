@@ -29,9 +29,9 @@ def run_coverage(
     """Show how much of some states the vocabulary contains."""
     from netgraph_deploy.api.locating import find_bundle
     from netgraph_deploy.cli.progress import show_progress
-    from netgraph_deploy.goldens.coverage.causes import CoverageLimits
-    from netgraph_deploy.goldens.coverage.measurement import measure_coverage
-    from netgraph_deploy.goldens.coverage.report import format_coverage_report
+    from netgraph_deploy.coverage.causes import CoverageLimits
+    from netgraph_deploy.coverage.measurement import measure_coverage
+    from netgraph_deploy.coverage.report import format_coverage_report
 
     for flag, percent in (("--min-coverage", min_coverage), ("--max-share", max_share)):
         if not 0 <= percent <= 100:  # typer's own range check accepts NaN, which would pass every file

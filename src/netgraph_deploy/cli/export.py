@@ -9,7 +9,7 @@ from typer import Argument, Option
 from netgraph_deploy.cli.check import print_report
 from netgraph_deploy.cli.options import JsonOption
 from netgraph_deploy.errors import ParityError
-from netgraph_deploy.files.control_characters import escape_control_characters
+from netgraph_deploy.reporting.control_characters import escape_control_characters
 from netgraph_deploy.settings import DEFAULT_SOURCE, Precision, Target
 
 

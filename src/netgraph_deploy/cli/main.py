@@ -16,7 +16,7 @@ from netgraph_deploy.cli.options import BAD_INPUT, CHECK_FAILED, INTERRUPTED
 from netgraph_deploy.cli.signals import TerminationInterrupt, interrupt_on_termination
 from netgraph_deploy.cli.streams import guard_standard_streams, print_message
 from netgraph_deploy.errors import NetGraphError, ParityError
-from netgraph_deploy.files.control_characters import escape_lines
+from netgraph_deploy.reporting.control_characters import escape_lines
 from netgraph_deploy.settings import LOGGER_NAME
 
 COMMANDS = ("export", "check", "info", "evaluate", "coverage", "compare", "bench", "serve")

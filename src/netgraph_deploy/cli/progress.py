@@ -4,8 +4,8 @@ import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from netgraph_deploy.files.control_characters import escape_control_characters
-from netgraph_deploy.goldens.state_files.records import ReportProgress, ignore_progress
+from netgraph_deploy.reporting.control_characters import escape_control_characters
+from netgraph_deploy.state_files.records import ReportProgress, ignore_progress
 
 
 @contextmanager

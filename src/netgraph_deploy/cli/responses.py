@@ -8,12 +8,12 @@ import msgspec
 
 from netgraph_deploy.api.evaluator import Evaluator
 from netgraph_deploy.errors import InputError, StateError
-from netgraph_deploy.goldens.state_files.records import StateChunk, StateRecord
 from netgraph_deploy.runtime.scorer import run_isolating_errors
 from netgraph_deploy.schema.batches import StateBatch
 from netgraph_deploy.schema.coverage import count_per_segment
 from netgraph_deploy.schema.decisions import DecisionQuery
 from netgraph_deploy.schema.scores import Scores, get_win_probability
+from netgraph_deploy.state_files.records import StateChunk, StateRecord
 
 type Response = dict[str, Any]
 

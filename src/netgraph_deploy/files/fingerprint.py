@@ -13,14 +13,11 @@ EXCLUDED_PATHS = (
     "api/describing.py",
     "benchmarks/",
     "cli/",
-    "files/control_characters.py",
-    "files/markdown.py",
-    "files/plots.py",
-    "files/terminal.py",
-    "goldens/comparison/",
-    "goldens/coverage/",
+    "comparison/",
+    "coverage/",
     "goldens/report.py",
     "protocol/",
+    "reporting/",
     "server/",
 )
 

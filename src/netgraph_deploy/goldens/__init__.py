@@ -1,1 +1,1 @@
-"""Goldens, the parity check, coverage and the plain PyTorch reference."""
+"""Goldens, and the parity check."""

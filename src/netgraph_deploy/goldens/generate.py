@@ -10,11 +10,9 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from netgraph_deploy.errors import InputError
-from netgraph_deploy.goldens.records import NODE_HEADS, Golden, parse_golden
-from netgraph_deploy.goldens.reference import Reference
+from netgraph_deploy.goldens.records import Golden, parse_golden
 from netgraph_deploy.goldens.self_test import select_self_test
-from netgraph_deploy.goldens.state_files.discovery import StatePaths, describe_paths
-from netgraph_deploy.goldens.state_files.reading import read_state_chunks
+from netgraph_deploy.reference.evaluator import Reference
 from netgraph_deploy.release.release import Release
 from netgraph_deploy.release.sample import get_sample_goldens
 from netgraph_deploy.schema.batches import StateBatch, split_batches
@@ -22,8 +20,11 @@ from netgraph_deploy.schema.coverage import BatchCoverage, CoverageCounts
 from netgraph_deploy.schema.decisions import TARGET, USE, DecisionQuery
 from netgraph_deploy.schema.families import Family
 from netgraph_deploy.schema.features import TYPE_IDS, VALUE_BOUNDS, NodeType
+from netgraph_deploy.schema.parity_measures import NODE_HEADS
 from netgraph_deploy.schema.states import State
 from netgraph_deploy.settings import LOGGER_NAME
+from netgraph_deploy.state_files.discovery import StatePaths, describe_paths
+from netgraph_deploy.state_files.reading import read_state_chunks
 
 # Enough for the mean limits to be stable, and few enough to run at every first load.
 MAX_STATES = 500

@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 from netgraph_deploy.errors import InputError, add_error_context
 from netgraph_deploy.files.json_files import read_json_lines
 from netgraph_deploy.schema.decisions import DecisionQuery, parse_query
-from netgraph_deploy.schema.parity_measures import NODE_HEADS as NODE_HEADS
+from netgraph_deploy.schema.parity_measures import NODE_HEADS
 from netgraph_deploy.schema.states import State, parse_state_record
 
 

@@ -1,8 +1,8 @@
 """A parity report as text."""
 
-from netgraph_deploy.files.control_characters import escape_control_characters
 from netgraph_deploy.goldens.metrics import ModeReport, TopOptionChange, WorstGolden
 from netgraph_deploy.goldens.parity import ParityReport
+from netgraph_deploy.reporting.control_characters import escape_control_characters
 from netgraph_deploy.schema.parity_measures import MEASURE_LABELS, describe_violation, get_lower_precision
 
 _LISTED_CHANGES = 5
@@ -25,7 +25,7 @@ def format_status(report: ParityReport) -> str:
 
 
 def _format_measures(modes: dict[str, ModeReport], limits: dict[str, float]) -> list[str]:
-    from netgraph_deploy.files.terminal import format_terminal_table
+    from netgraph_deploy.reporting.terminal import format_terminal_table
 
     rows = []
     for name, label in MEASURE_LABELS.items():

@@ -20,6 +20,7 @@ from netgraph_deploy.runtime.backends.partitioned.ort_cuda import OrtExecutor
 from netgraph_deploy.runtime.backends.partitioned.partition import partition_model
 from netgraph_deploy.runtime.scorer import Scorer
 from netgraph_deploy.schema.packing import pack_states
+from tests.goldens.fixed_limits import assert_within_fixed_limits
 from tests.support import (
     GAMES,
     GOLDEN_FILES,
@@ -111,7 +112,7 @@ def test_padding_and_the_device_cache_pass_the_goldens(get_bundle, case, name, c
     model = read_model_file(get_bundle(case) / "model.onnx")
     goldens = load_goldens(GOLDEN_FILES[name] if name else load_case(case).goldens)[:100]
     report = check_parity(model, limit_cache_entries(open_host_backend(model), cache_entries), goldens)
-    assert report["passed"], report
+    assert_within_fixed_limits(report)
 
 
 @pytest.mark.parametrize("size", [2, 3, 17, 32, 33, 130, 600])

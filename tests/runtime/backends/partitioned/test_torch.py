@@ -1,6 +1,7 @@
 import pytest
 
 from netgraph_deploy import check, read_goldens
+from tests.goldens.fixed_limits import assert_within_fixed_limits
 from tests.support import DATA, MAGEZERO_CASES, ODD_STATES, write_records
 
 torch = pytest.importorskip("torch")
@@ -13,7 +14,7 @@ def test_a_variant_passes_in_native_arithmetic(get_bundle, tmp_path, precision):
     # Half-precision matmuls are slow on a CPU that has no instructions for them.
     goldens = [x for x in read_goldens(bundle / "goldens.jsonl.gz") if len(x["state"]["indices"]) < 150][::3]
     report = check(bundle, write_records(tmp_path / "goldens.jsonl", goldens), backend="torch", device="cpu")
-    assert report["passed"], report
+    assert_within_fixed_limits(report)
     assert report["executed_by"]["library"].startswith("PyTorch")
 
 
@@ -21,7 +22,7 @@ def test_a_variant_passes_in_native_arithmetic(get_bundle, tmp_path, precision):
 @pytest.mark.parametrize("precision", ["fp32", "fp16", "bf16"])
 def test_the_sample_passes_in_native_arithmetic(get_bundle, precision):
     report = check(get_bundle("sample", precision), ODD_STATES, backend="torch", device="cpu")
-    assert report["passed"], report
+    assert_within_fixed_limits(report)
 
 
 @pytest.mark.parametrize(
@@ -29,7 +30,7 @@ def test_the_sample_passes_in_native_arithmetic(get_bundle, precision):
 )
 def test_other_networks_pass(get_bundle, case):
     report = check(get_bundle(case), backend="torch", device="cpu")
-    assert report["passed"], report
+    assert_within_fixed_limits(report)
 
 
 @pytest.mark.parametrize(("precision", "expected_dtype"), [("none", torch.float32), ("bf16", torch.float64)])

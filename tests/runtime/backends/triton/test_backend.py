@@ -11,7 +11,7 @@ from netgraph_deploy import Evaluator, InputError, NonFiniteError, SetupError
 from netgraph_deploy.goldens.metrics import compare_scores, summarize_errors
 from netgraph_deploy.goldens.parity import score_batched
 from netgraph_deploy.goldens.records import load_goldens
-from netgraph_deploy.goldens.reference import Reference
+from netgraph_deploy.reference.evaluator import Reference
 from netgraph_deploy.runtime.backends.triton import profiles
 from netgraph_deploy.runtime.backends.triton.buffers import Buffers, BufferSizes
 from netgraph_deploy.runtime.backends.triton.device import DeviceProperties, require_supported_device

@@ -20,7 +20,7 @@ try:
 except ImportError as error:
     raise create_missing_extra_error("The PyTorch reference", "torch", "torch") from error
 
-from netgraph_deploy.goldens.reference_network import Batch, NetGraph, Stage
+from netgraph_deploy.reference.network import Batch, NetGraph, Stage
 
 type Array = NDArray[Any]
 

@@ -7,8 +7,8 @@ from typing import TypedDict
 
 import numpy as np
 
-from netgraph_deploy.goldens.state_files.records import StateRecord
 from netgraph_deploy.schema.parity_measures import ParityMeasures, StateDifference
+from netgraph_deploy.state_files.records import StateRecord
 
 ALL_DECISIONS = "all"
 

@@ -1,17 +1,14 @@
 """The layout that every plot shares."""
 
 import io
-from collections.abc import Iterator
-from contextlib import contextmanager
-from pathlib import Path
+from collections.abc import Callable
 
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.font_manager import findfont, get_font
 from matplotlib.text import Text
 
-from netgraph_deploy.files.atomic_write import write_atomically
-from netgraph_deploy.files.control_characters import escape_character, escape_lines
+from netgraph_deploy.reporting.control_characters import escape_character, escape_lines
 
 
 def _escape_missing_glyphs(label: Text) -> None:
@@ -25,14 +22,13 @@ def _escape_missing_glyphs(label: Text) -> None:
     )
 
 
-@contextmanager
-def write_two_panel_plot(
-    path: Path, title: str, width_inches: float, title_size: float | None = None
-) -> Iterator[tuple[Axes, Axes]]:
-    """Yield the left and right axes, then save the figure atomically."""
+def render_two_panels(
+    draw: Callable[[Axes, Axes], None], title: str, width_inches: float, title_size: float | None = None
+) -> bytes:
+    """A PNG image of what `draw` puts on the left and right axes."""
     figure = Figure(figsize=(width_inches, 4.4), layout="constrained")
     left, right = figure.subplots(1, 2)
-    yield left, right
+    draw(left, right)
     for axes in (left, right):
         axes.spines[["top", "right"]].set_visible(False)
     heading = figure.suptitle(title, parse_math=False)  # model names are users' text
@@ -41,5 +37,5 @@ def write_two_panel_plot(
     for label in figure.findobj(Text):
         _escape_missing_glyphs(label)
     image = io.BytesIO()
-    figure.savefig(image, format=path.suffix.removeprefix(".") or "png", dpi=110)
-    write_atomically(path, image.getvalue())
+    figure.savefig(image, format="png", dpi=110)
+    return image.getvalue()

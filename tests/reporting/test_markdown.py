@@ -1,4 +1,4 @@
-from netgraph_deploy.files.markdown import escape_markdown
+from netgraph_deploy.reporting.markdown import escape_markdown
 
 
 def test_untrusted_text_renders_as_itself():

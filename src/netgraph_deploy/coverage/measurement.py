@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import cast
 
 from netgraph_deploy.bundle.model_file import ModelFile
-from netgraph_deploy.goldens.coverage.causes import (
+from netgraph_deploy.coverage.causes import (
     ClassifiedId,
     CoverageLimits,
     IdType,
@@ -15,15 +15,15 @@ from netgraph_deploy.goldens.coverage.causes import (
     find_problems,
     is_rare,
 )
-from netgraph_deploy.goldens.coverage.evidence import Evidence
-from netgraph_deploy.goldens.coverage.mismatch import MismatchDetector
-from netgraph_deploy.goldens.coverage.names import add_names, read_names
-from netgraph_deploy.goldens.state_files.discovery import StatePaths
-from netgraph_deploy.goldens.state_files.reading import read_state_chunks
-from netgraph_deploy.goldens.state_files.records import ReportProgress, StateChunk, ignore_progress
+from netgraph_deploy.coverage.evidence import Evidence
+from netgraph_deploy.coverage.mismatch import MismatchDetector
+from netgraph_deploy.coverage.names import add_names, read_names
 from netgraph_deploy.schema.batches import StateBatch
 from netgraph_deploy.schema.coverage import BatchCoverage, CoverageCounts, CoverageSummary
 from netgraph_deploy.schema.features import feature_id
+from netgraph_deploy.state_files.discovery import StatePaths
+from netgraph_deploy.state_files.reading import read_state_chunks
+from netgraph_deploy.state_files.records import ReportProgress, StateChunk, ignore_progress
 
 # Leaf coverage on the model card of DraftZero's release, which is a tree network.
 _BASELINES = {"tree": {"priority": "99.99%", "attack": "99.99%", "target": "99.99%", "block": "99.3%"}}

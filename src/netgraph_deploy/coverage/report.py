@@ -3,9 +3,9 @@
 from collections import Counter
 from typing import cast
 
-from netgraph_deploy.files.terminal import format_terminal_table
-from netgraph_deploy.goldens.coverage.causes import ClassifiedId
-from netgraph_deploy.goldens.coverage.measurement import CoverageReport
+from netgraph_deploy.coverage.causes import ClassifiedId
+from netgraph_deploy.coverage.measurement import CoverageReport
+from netgraph_deploy.reporting.terminal import format_terminal_table
 from netgraph_deploy.schema.coverage import CoverageSummary, MissingId
 from netgraph_deploy.schema.metadata import UNTRAINED_NOTICE
 

@@ -3,7 +3,7 @@ import unicodedata
 from hypothesis import given
 from hypothesis import strategies as st
 
-from netgraph_deploy.files.control_characters import escape_control_characters, escape_lines
+from netgraph_deploy.reporting.control_characters import escape_control_characters, escape_lines
 
 
 def test_controls_are_escaped_and_printable_text_is_unchanged():

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterable, Sequence
 
-from netgraph_deploy.files.control_characters import escape_control_characters
+from netgraph_deploy.reporting.control_characters import escape_control_characters
 
 
 def escape_markdown(text: object) -> str:

@@ -5,12 +5,12 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from netgraph_deploy.goldens.state_files.records import StateChunk
 from netgraph_deploy.schema.arrays import IndexArray
 from netgraph_deploy.schema.batches import StateBatch
 from netgraph_deploy.schema.coverage import BatchCoverage, CoverageCounts, count_per_segment
 from netgraph_deploy.schema.features import NodeType, feature_id
 from netgraph_deploy.schema.metadata import ModelInfo
+from netgraph_deploy.state_files.records import StateChunk
 
 # XMage's PhaseStep. Both encoders put the current one under ROOT.
 _STEP_IDS = [

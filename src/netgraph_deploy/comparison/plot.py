@@ -6,9 +6,10 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.ticker import FuncFormatter
 
-from netgraph_deploy.files.plots import write_two_panel_plot
-from netgraph_deploy.goldens.comparison.records import ComparisonReport
-from netgraph_deploy.goldens.comparison.report import format_model
+from netgraph_deploy.comparison.records import ComparisonReport
+from netgraph_deploy.comparison.report import format_model
+from netgraph_deploy.files.atomic_write import write_atomically
+from netgraph_deploy.reporting.plots import render_two_panels
 
 _SERIES = {"option_points": ("option probability", "#1f6fb4"), "win_points": ("P(win)", "#e08a1e")}
 _DECADES_SHOWN = 4
@@ -51,6 +52,9 @@ def _draw_decisions(axes: Axes, report: ComparisonReport) -> None:
 
 def save_comparison_plot(report: ComparisonReport, path: Path) -> None:
     title = f"A: {format_model(report['a'])}    B: {format_model(report['b'])}    {report['states']:,} states"
-    with write_two_panel_plot(path, title, width_inches=11.5, title_size=11) as (left, right):
+
+    def draw(left: Axes, right: Axes) -> None:
         _draw_tails(left, report)
         _draw_decisions(right, report)
+
+    write_atomically(path, render_two_panels(draw, title, width_inches=11.5, title_size=11))

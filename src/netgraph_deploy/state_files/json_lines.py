@@ -6,9 +6,9 @@ from pathlib import Path
 
 from netgraph_deploy.errors import InputError, StateError
 from netgraph_deploy.files.json_files import iterate_lines, parse_object
-from netgraph_deploy.goldens.state_files.records import STANDARD_INPUT, StateChunk, StateRecord
 from netgraph_deploy.schema.batches import StateBatch
 from netgraph_deploy.schema.states import State, parse_state_record
+from netgraph_deploy.state_files.records import STANDARD_INPUT, StateChunk, StateRecord
 
 _MAX_CHUNK_BYTES = 4 << 20
 _ARRAY_KEYS = {"state", "expected", *State._fields}

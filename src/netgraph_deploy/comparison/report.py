@@ -4,11 +4,11 @@ from collections.abc import Iterator, Sequence
 from pathlib import PurePath
 from typing import NamedTuple
 
-from netgraph_deploy.files.control_characters import escape_control_characters
-from netgraph_deploy.files.markdown import escape_markdown, format_table
-from netgraph_deploy.files.terminal import format_terminal_table
-from netgraph_deploy.goldens.comparison.records import ComparedModel, ComparisonReport
-from netgraph_deploy.goldens.comparison.statistics import ALL_DECISIONS, PointSummary
+from netgraph_deploy.comparison.records import ComparedModel, ComparisonReport
+from netgraph_deploy.comparison.statistics import ALL_DECISIONS, PointSummary
+from netgraph_deploy.reporting.control_characters import escape_control_characters
+from netgraph_deploy.reporting.markdown import escape_markdown, format_table
+from netgraph_deploy.reporting.terminal import format_terminal_table
 from netgraph_deploy.schema.metadata import UNTRAINED_NOTICE
 from netgraph_deploy.schema.parity_measures import MEASURE_LABELS, describe_violation
 

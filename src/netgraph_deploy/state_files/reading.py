@@ -13,13 +13,13 @@ import h5py
 
 from netgraph_deploy.errors import InputError
 from netgraph_deploy.files.compression import decompress_stream
-from netgraph_deploy.files.control_characters import escape_control_characters
 from netgraph_deploy.files.json_files import HDF5_MAGIC
-from netgraph_deploy.goldens.state_files.discovery import StatePaths, describe_paths, find_state_files
-from netgraph_deploy.goldens.state_files.hdf5 import read_hdf5_chunks
-from netgraph_deploy.goldens.state_files.json_lines import read_json_chunks
-from netgraph_deploy.goldens.state_files.records import STANDARD_INPUT, StateChunk
+from netgraph_deploy.reporting.control_characters import escape_control_characters
 from netgraph_deploy.settings import LOGGER_NAME
+from netgraph_deploy.state_files.discovery import StatePaths, describe_paths, find_state_files
+from netgraph_deploy.state_files.hdf5 import read_hdf5_chunks
+from netgraph_deploy.state_files.json_lines import read_json_chunks
+from netgraph_deploy.state_files.records import STANDARD_INPUT, StateChunk
 
 CHUNK_STATES = 256
 

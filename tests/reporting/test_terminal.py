@@ -1,4 +1,4 @@
-from netgraph_deploy.files.terminal import format_terminal_table
+from netgraph_deploy.reporting.terminal import format_terminal_table
 
 
 def test_cells_are_aligned_and_neither_wrapped_nor_read_as_markup():

@@ -2,7 +2,7 @@
 
 from typing import TypedDict
 
-from netgraph_deploy.goldens.comparison.statistics import DecisionSummary, WorstState
+from netgraph_deploy.comparison.statistics import DecisionSummary, WorstState
 from netgraph_deploy.settings import Precision
 
 

@@ -7,7 +7,7 @@ from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
-from netgraph_deploy.files.control_characters import escape_control_characters
+from netgraph_deploy.reporting.control_characters import escape_control_characters
 
 _UNLIMITED_WIDTH = 10_000  # a number must never be wrapped or truncated
 

@@ -1,10 +1,10 @@
 """Finds the files whose states come from the other family's encoder."""
 
-from netgraph_deploy.files.control_characters import escape_control_characters
-from netgraph_deploy.goldens.state_files.records import STANDARD_INPUT, StateChunk
+from netgraph_deploy.reporting.control_characters import escape_control_characters
 from netgraph_deploy.schema.coverage import BatchCoverage
 from netgraph_deploy.schema.limits import MISMATCH_CHECK_STATES
 from netgraph_deploy.schema.metadata import ModelInfo
+from netgraph_deploy.state_files.records import STANDARD_INPUT, StateChunk
 
 
 class MismatchDetector:

@@ -14,7 +14,7 @@ from tests.support import (
 )
 
 torch = pytest.importorskip("torch")
-from netgraph_deploy.goldens.reference import Reference  # noqa: E402
+from netgraph_deploy.reference.evaluator import Reference  # noqa: E402
 
 
 @pytest.mark.parametrize("case", ["sample", "deep", "shallow", *MAGEZERO_CASES, *ENTITY_CASES])

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Literal, NotRequired
 
-from netgraph_deploy.goldens.coverage.evidence import Evidence, IdEvidence
+from netgraph_deploy.coverage.evidence import Evidence, IdEvidence
 from netgraph_deploy.schema.coverage import MissingId
 from netgraph_deploy.schema.limits import DRIFT_MAX_MISSING_SHARE, MAX_RARE_OCCURRENCE_SHARE
 
