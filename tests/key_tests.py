@@ -8,8 +8,8 @@ import numpy as np
 import pytest
 from hypothesis import given, settings
 
+from netgraph_deploy.schema.batch_parser import pack_states
 from netgraph_deploy.schema.features import TYPE_IDS, NodeType, get_value_buckets
-from netgraph_deploy.schema.packing import pack_states
 from tests.schema.strategies import generate_states
 from tests.support import GAMES, VOCABULARY, create_release, mutate_state, read_records, write_unchecked_model
 

@@ -24,8 +24,8 @@ from netgraph_deploy.runtime.backends.cpu.backend import CpuBackend
 from netgraph_deploy.runtime.scorer import Scorer
 from netgraph_deploy.runtime.sessions import create_cpu_session
 from netgraph_deploy.schema.architecture import Architecture
+from netgraph_deploy.schema.batch_parser import pack_states
 from netgraph_deploy.schema.features import TYPE_IDS
-from netgraph_deploy.schema.packing import pack_states
 from netgraph_deploy.schema.vocabulary import Vocabulary
 
 ROOT = Path(__file__).parents[1]

@@ -15,10 +15,10 @@ from netgraph_deploy.errors import (
 )
 
 if TYPE_CHECKING:
-    from netgraph_deploy.api.checking import check
-    from netgraph_deploy.api.comparing import compare
+    from netgraph_deploy.api.check import check
+    from netgraph_deploy.api.compare import compare
     from netgraph_deploy.api.evaluator import Evaluator
-    from netgraph_deploy.api.exporting import export_bundle
+    from netgraph_deploy.api.export import export_bundle
     from netgraph_deploy.api.gnn_release import evaluate, load
     from netgraph_deploy.api.server_check import check_against
     from netgraph_deploy.goldens.records import read_goldens
@@ -58,11 +58,11 @@ os.environ.setdefault("HF_HUB_DISABLE_TELEMETRY", "1")
 # Imported on first use, so that `netgraph --help` imports neither NumPy nor ONNX Runtime.
 _LAZY_EXPORTS = {
     "api.evaluator": ("Evaluator",),
-    "api.exporting": ("export_bundle",),
+    "api.export": ("export_bundle",),
     "api.gnn_release": ("evaluate", "load"),
-    "api.checking": ("check",),
+    "api.check": ("check",),
     "api.server_check": ("check_against",),
-    "api.comparing": ("compare",),
+    "api.compare": ("compare",),
     "goldens.records": ("read_goldens",),
     "schema.features": ("gn", "NodeType", "feature_id", "node_types"),
     "schema.decisions": ("Decision", "option_logits", "priors"),

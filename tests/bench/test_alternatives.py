@@ -14,7 +14,7 @@ from netgraph_deploy.benchmarks.timer import BenchmarkCase, time_interleaved
 from netgraph_deploy.benchmarks.traces import create_batches
 from netgraph_deploy.release.sample import SAMPLE_GOLDENS
 from netgraph_deploy.runtime.sessions import create_cpu_session
-from netgraph_deploy.schema.packing import pack_states
+from netgraph_deploy.schema.batch_parser import pack_states
 from tests.support import GAMES, read_records
 
 

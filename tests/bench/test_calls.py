@@ -16,7 +16,7 @@ from netgraph_deploy.benchmarks.timer import BenchmarkCase, sample_calls, time_i
 from netgraph_deploy.benchmarks.traces import PLAYED_TRACE, SEARCH_TRACE, SELF_PLAY_TRACE, create_batches, read_workload
 from netgraph_deploy.reference.evaluator import Reference
 from netgraph_deploy.release.source import find_source
-from netgraph_deploy.schema.packing import parse_packed
+from netgraph_deploy.schema.batch_parser import parse_packed
 from tests.support import ROOT, load_case
 
 ROUND_COUNT = 5

@@ -6,8 +6,8 @@ import numpy as np
 import pytest
 
 from netgraph_deploy import InputError, NodeType, check_against, node_types
+from netgraph_deploy.schema.batch_parser import PACKED_FIELDS
 from netgraph_deploy.schema.limits import PARITY_LIMITS
-from netgraph_deploy.schema.packing import PACKED_FIELDS
 from tests.goldens.fixed_limits import assert_within_fixed_limits
 from tests.protocol.mock_server import create_http_response, read_array, run_mock_server
 from tests.server.client import serve_in_subprocess

@@ -7,7 +7,7 @@ import tracemalloc
 
 import pytest
 
-from netgraph_deploy.state_files import reading
+from netgraph_deploy.state_files import reader as reading
 from tests.state_files.writers import create_draftzero_datasets, write_hdf5
 from tests.support import DATA, GAMES, NETGRAPH, edit_json, linux_only, read_records, run_netgraph, write_records
 

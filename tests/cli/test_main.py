@@ -7,7 +7,7 @@ import sys
 
 import pytest
 
-from netgraph_deploy.api import locating
+from netgraph_deploy.api import bundle_resolver as locating
 from tests.support import DATA, NETGRAPH, edit_json, linux_only, read_directory, write_records
 
 SIGNAL_SCRIPT = """

@@ -12,8 +12,8 @@ from netgraph_deploy import check, export_bundle, read_goldens
 from netgraph_deploy.bundle.model_file import read_model_file
 from netgraph_deploy.goldens.parity import check_parity
 from netgraph_deploy.goldens.records import load_goldens
+from netgraph_deploy.schema.batch_parser import pack_states
 from netgraph_deploy.schema.metadata import MANIFEST_KEY
-from netgraph_deploy.schema.packing import pack_states
 from tests.goldens.fixed_limits import assert_within_fixed_limits
 from tests.support import (
     ENTITY_CASES,

@@ -5,7 +5,7 @@ import onnx
 import pytest
 
 from netgraph_deploy import Evaluator, SetupError, check
-from netgraph_deploy.export.folding import create_unbiased
+from netgraph_deploy.export.folded_weights import create_unbiased
 from netgraph_deploy.export.network.precisions import Int8Emitter
 from netgraph_deploy.goldens.parity import check_parity
 from netgraph_deploy.goldens.records import load_goldens

@@ -77,7 +77,7 @@ def test_stripping_keeps_the_syntax_tree_of_every_covered_file():
 def test_no_excluded_code_builds_or_runs_a_model():
     assert [name for name in EXCLUDED_PATHS if not (PACKAGE / name).exists()] == []
     graph = grimp.build_graph("netgraph_deploy", cache_dir=None)
-    entry_points = {"netgraph_deploy.api.evaluator", "netgraph_deploy.api.exporting"}
+    entry_points = {"netgraph_deploy.api.evaluator", "netgraph_deploy.api.export"}
     entry_points |= graph.find_descendants("netgraph_deploy.runtime")
     imported = {name for module in entry_points for name in graph.find_upstream_modules(module)}
     paths = {name.partition(".")[2].replace(".", "/") + ".py" for name in imported}

@@ -13,10 +13,10 @@ from itertools import batched, product
 from pathlib import Path
 
 from netgraph_deploy import Evaluator, check, export_bundle
-from netgraph_deploy.bundle.reading import open_bundle
+from netgraph_deploy.bundle.reader import open_bundle
 from netgraph_deploy.release.source import find_source
 from netgraph_deploy.runtime.backends.config import BackendConfig
-from netgraph_deploy.state_files.reading import read_state_chunks
+from netgraph_deploy.state_files.reader import read_state_chunks
 from tests.support import SEARCH_TRACE, SELF_PLAY_TRACE
 
 TRACES = {"sample-entity": SELF_PLAY_TRACE, "sample": SEARCH_TRACE}

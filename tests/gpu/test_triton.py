@@ -12,7 +12,7 @@ import pytest
 
 from netgraph_deploy import Evaluator
 from netgraph_deploy.runtime.backends.config import BackendConfig
-from netgraph_deploy.schema.packing import pack_states
+from netgraph_deploy.schema.batch_parser import pack_states
 from netgraph_deploy.schema.scores import SCORE_NAMES
 from tests import key_tests
 from tests.support import (
@@ -116,10 +116,10 @@ SANITIZED_SCRIPT = """
 import sys
 from pathlib import Path
 from netgraph_deploy import read_goldens
-from netgraph_deploy.bundle.reading import open_bundle
+from netgraph_deploy.bundle.reader import open_bundle
 from netgraph_deploy.runtime.backends.config import BackendConfig
 from netgraph_deploy.runtime.backends.registry import open_backend
-from netgraph_deploy.schema.packing import pack_states
+from netgraph_deploy.schema.batch_parser import pack_states
 backend = open_backend(open_bundle(Path(sys.argv[1])), BackendConfig("triton"))
 states, cache = [record["state"] for record in read_goldens(sys.argv[2])] * 4, backend.create_cache(200)
 for batch in (states[-2:], states[:23], states):

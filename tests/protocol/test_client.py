@@ -7,7 +7,7 @@ import pytest
 from netgraph_deploy.errors import InputError, SetupError
 from netgraph_deploy.protocol.client import GraphClient
 from netgraph_deploy.protocol.node_hash import compute_node_hashes
-from netgraph_deploy.schema.packing import pack_states
+from netgraph_deploy.schema.batch_parser import pack_states
 from tests.protocol.mock_server import create_binary_map, create_http_response, create_state_maps, run_mock_server
 
 BATCH = pack_states(

@@ -2,8 +2,8 @@ import numpy as np
 import pytest
 
 from netgraph_deploy.protocol.node_hash import HASH_DEPTH, compute_node_hashes
+from netgraph_deploy.schema.batch_parser import pack_states
 from netgraph_deploy.schema.features import TYPE_IDS
-from netgraph_deploy.schema.packing import pack_states
 from tests.support import ODD_STATES, read_records, shuffle_state
 
 

@@ -4,9 +4,9 @@ import pytest
 
 from netgraph_deploy import Evaluator, feature_id
 from netgraph_deploy.runtime import coverage_monitor
+from netgraph_deploy.schema.batch_parser import pack_states
 from netgraph_deploy.schema.coverage import BatchCoverage
 from netgraph_deploy.schema.features import PLAYER_NAME_IDS
-from netgraph_deploy.schema.packing import pack_states
 from tests.support import ENTITY_GOLDENS, GAMES, ODD_STATES, load_case, read_records
 
 STATES = [record["state"] for record in read_records(GAMES)[200:245]]

@@ -2,8 +2,8 @@ import numpy as np
 from hypothesis import given
 from hypothesis import strategies as st
 
+from netgraph_deploy.schema.batch_parser import pack_states
 from netgraph_deploy.schema.batches import StateBatch, split_batches
-from netgraph_deploy.schema.packing import pack_states
 from netgraph_deploy.schema.scores import SCORE_NAMES, ScoreBatch
 from tests.schema.strategies import generate_states
 

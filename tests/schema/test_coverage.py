@@ -5,11 +5,11 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from netgraph_deploy.schema.batch_parser import pack_states
 from netgraph_deploy.schema.batches import split_batches
 from netgraph_deploy.schema.coverage import BatchCoverage, CoverageCounts
 from netgraph_deploy.schema.features import TYPE_IDS
 from netgraph_deploy.schema.limits import MAX_TRACKED_MISSING_IDS
-from netgraph_deploy.schema.packing import pack_states
 from netgraph_deploy.schema.vocabulary import Vocabulary
 from tests.schema.strategies import LEAF_IDS, UNKNOWN_ID, generate_states
 from tests.support import VOCABULARY

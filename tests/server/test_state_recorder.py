@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from netgraph_deploy import InputError, read_goldens
-from netgraph_deploy.schema.packing import pack_states
+from netgraph_deploy.schema.batch_parser import pack_states
 from netgraph_deploy.server import state_recorder
 from netgraph_deploy.server.state_recorder import MAX_RECORDED_STATE_SIZE, StateRecorder
 from tests.server.client import wait_until

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from netgraph_deploy.api.backend_candidates import Candidates, find_gpu_problem
 from netgraph_deploy.api.evaluator import Evaluator
-from netgraph_deploy.bundle.reading import is_model_location
+from netgraph_deploy.bundle.reader import is_model_location
 from netgraph_deploy.errors import ParityError, SetupError
 from netgraph_deploy.settings import LOGGER_NAME, Precision
 

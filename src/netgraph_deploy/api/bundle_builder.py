@@ -10,7 +10,7 @@ from pathlib import Path
 from netgraph_deploy.api.bundle_readme import format_bundle_readme
 from netgraph_deploy.api.int8_search import find_passing_int8_layers
 from netgraph_deploy.bundle.model_file import ModelFile, read_model_file
-from netgraph_deploy.bundle.reading import GOLDENS_FILE, MODEL_FILE, README_FILE, REPORT_FILE
+from netgraph_deploy.bundle.reader import GOLDENS_FILE, MODEL_FILE, README_FILE, REPORT_FILE
 from netgraph_deploy.errors import ParityError
 from netgraph_deploy.export.model import build_model
 from netgraph_deploy.files.fingerprint import get_package_fingerprint
@@ -37,7 +37,7 @@ def _collect_goldens(release: Release, states: Sequence[Path], path: Path) -> tu
         origins.append(f"the source's {release.goldens.name}")
     self_test = select_self_test(goldens, [golden.state for golden in goldens]) if goldens else []
     if states or not release.goldens:
-        from netgraph_deploy.goldens.generate import generate_goldens, generate_self_test
+        from netgraph_deploy.goldens.generator import generate_goldens, generate_self_test
 
         generated, origin = generate_goldens(release, states)
         records, goldens = records + generated, [*goldens, *map(parse_golden, generated)]

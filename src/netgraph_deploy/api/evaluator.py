@@ -4,9 +4,9 @@ import logging
 from collections.abc import Iterable, Mapping
 from typing import Any, Self
 
+from netgraph_deploy.api.bundle_resolver import find_bundle
 from netgraph_deploy.api.lifetime import ScorerHandle
-from netgraph_deploy.api.loading import open_checked_scorer
-from netgraph_deploy.api.locating import find_bundle
+from netgraph_deploy.api.model_loader import open_checked_scorer
 from netgraph_deploy.errors import InputError, StateError
 from netgraph_deploy.release.source import Location, resolve_location
 from netgraph_deploy.runtime.backends.config import BackendConfig
@@ -14,11 +14,11 @@ from netgraph_deploy.runtime.backends.interface import BatchResult
 from netgraph_deploy.runtime.coverage_monitor import CoverageMonitor
 from netgraph_deploy.runtime.machine import release_free_memory
 from netgraph_deploy.runtime.scorer import CacheStatistics, Scorer, validate_cache_setting
+from netgraph_deploy.schema.batch_parser import pack_states, parse_packed
 from netgraph_deploy.schema.batches import StateBatch
 from netgraph_deploy.schema.coverage import CoverageSummary
 from netgraph_deploy.schema.decisions import Decision, DecisionQuery, Options, parse_query
 from netgraph_deploy.schema.metadata import UNTRAINED_NOTICE
-from netgraph_deploy.schema.packing import pack_states, parse_packed
 from netgraph_deploy.schema.scores import ScoreBatch, Scores
 from netgraph_deploy.schema.states import State, StateLike, parse_each, parse_state
 from netgraph_deploy.settings import LOGGER_NAME, BackendName, Precision

@@ -1,8 +1,8 @@
 """The parity check of a bundle against a running graph server."""
 
 from netgraph_deploy.api.evaluator import Evaluator
-from netgraph_deploy.api.state_scoring import StateLocations, list_queries, list_state_files, score_chunk
-from netgraph_deploy.bundle.reading import GOLDENS_FILE
+from netgraph_deploy.api.scored_states import StateLocations, list_queries, list_state_files, score_chunk
+from netgraph_deploy.bundle.reader import GOLDENS_FILE
 from netgraph_deploy.errors import InputError, require_choice
 from netgraph_deploy.goldens.parity import ParityReport, ServerDescription, create_parity_report
 from netgraph_deploy.goldens.server_parity import ScoredState, ServerComparison
@@ -11,7 +11,7 @@ from netgraph_deploy.release.source import Location
 from netgraph_deploy.schema.parity_measures import get_lower_precision
 from netgraph_deploy.settings import BackendName, Precision
 from netgraph_deploy.state_files.discovery import describe_paths
-from netgraph_deploy.state_files.reading import read_state_chunks
+from netgraph_deploy.state_files.reader import read_state_chunks
 from netgraph_deploy.state_files.records import ReportProgress, StateChunk, ignore_progress
 
 

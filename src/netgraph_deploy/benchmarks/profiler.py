@@ -19,9 +19,9 @@ from netgraph_deploy.errors import InputError
 from netgraph_deploy.reporting.terminal import format_terminal_table
 from netgraph_deploy.runtime.backends.cpu.backend import CpuBackend
 from netgraph_deploy.runtime.sessions import create_session_options
+from netgraph_deploy.schema.batch_parser import pack_states
 from netgraph_deploy.schema.batches import StateBatch
 from netgraph_deploy.schema.decisions import DecisionQuery
-from netgraph_deploy.schema.packing import pack_states
 
 # The profiler writes over 0.5 MB per call, so it sees only some blocks of consecutive calls.
 _MAX_BLOCKS, _CALLS_PER_BLOCK = 10, 16

@@ -7,7 +7,7 @@ from datetime import date
 from importlib.metadata import version
 from pathlib import Path
 
-from netgraph_deploy.api.checking import check
+from netgraph_deploy.api.check import check
 from netgraph_deploy.api.evaluator import Evaluator
 from netgraph_deploy.benchmarks.baseline import create_baseline
 from netgraph_deploy.benchmarks.game_workload import read_game_workload
@@ -25,7 +25,7 @@ from netgraph_deploy.benchmarks.traces import (
     create_batches,
     read_workload,
 )
-from netgraph_deploy.bundle.reading import GOLDENS_FILE, Bundle
+from netgraph_deploy.bundle.reader import GOLDENS_FILE, Bundle
 from netgraph_deploy.errors import InputError, ParityError
 from netgraph_deploy.goldens.parity import ParityReport
 from netgraph_deploy.goldens.report import format_report

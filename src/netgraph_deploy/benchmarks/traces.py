@@ -13,12 +13,12 @@ import numpy as np
 
 from netgraph_deploy.errors import InputError
 from netgraph_deploy.protocol.node_hash import compute_node_hashes
+from netgraph_deploy.schema.batch_parser import pack_states
 from netgraph_deploy.schema.batches import StateBatch
 from netgraph_deploy.schema.decisions import PRIORITY, TARGET, USE, DecisionQuery
 from netgraph_deploy.schema.families import Family, FamilyName
-from netgraph_deploy.schema.packing import pack_states
 from netgraph_deploy.schema.states import StateLike
-from netgraph_deploy.state_files.reading import read_state_chunks
+from netgraph_deploy.state_files.reader import read_state_chunks
 
 SEARCH_TRACE, PLAYED_TRACE, SELF_PLAY_TRACE = (
     Path(__file__).parent / "data" / name for name in ("search.jsonl.gz", "played.jsonl.gz", "selfplay.hdf5")

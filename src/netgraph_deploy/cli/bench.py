@@ -87,7 +87,7 @@ def _write_card(card: "Card", output: Path) -> None:
 
 
 def _run_measurements(settings: "BenchSettings", output: Path | None, *, is_profiling: bool) -> None:
-    from netgraph_deploy.api.locating import find_bundle
+    from netgraph_deploy.api.bundle_resolver import find_bundle
     from netgraph_deploy.benchmarks.runner import measure_card, measure_servers, read_traces
     from netgraph_deploy.benchmarks.server_report import format_server_headlines
 

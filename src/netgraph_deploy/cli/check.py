@@ -52,7 +52,7 @@ def run_check(
     as_json: JsonOption = False,
 ) -> int:
     """Compare a bundle with goldens, or with a running graph server."""
-    from netgraph_deploy.api.checking import check
+    from netgraph_deploy.api.check import check
 
     if against is None:
         if states or against_precision:

@@ -39,7 +39,7 @@ def run_compare(
     as_json: JsonOption = False,
 ) -> int:
     """Compare two models, precisions or backends on the same states, by default those of A's goldens."""
-    from netgraph_deploy.api.comparing import compare
+    from netgraph_deploy.api.compare import compare
     from netgraph_deploy.cli.log_filters import omit_model_warnings
     from netgraph_deploy.cli.progress import show_progress
     from netgraph_deploy.comparison.report import PLOT_FILE, format_comparison_markdown, format_comparison_text

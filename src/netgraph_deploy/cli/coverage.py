@@ -27,7 +27,7 @@ def run_coverage(
     as_json: JsonOption = False,
 ) -> int:
     """Show how much of some states the vocabulary contains."""
-    from netgraph_deploy.api.locating import find_bundle
+    from netgraph_deploy.api.bundle_resolver import find_bundle
     from netgraph_deploy.cli.progress import show_progress
     from netgraph_deploy.coverage.causes import CoverageLimits
     from netgraph_deploy.coverage.measurement import measure_coverage

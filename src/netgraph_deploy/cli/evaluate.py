@@ -42,7 +42,7 @@ def run_evaluate(
     from netgraph_deploy.cli.responses import create_responses, encode_response, reject_wrong_format
     from netgraph_deploy.coverage.mismatch import MismatchDetector
     from netgraph_deploy.state_files.discovery import find_state_files
-    from netgraph_deploy.state_files.reading import read_file_chunks, read_stream_chunks
+    from netgraph_deploy.state_files.reader import read_file_chunks, read_stream_chunks
 
     if paths and "-" in paths and len(paths) > 1:
         raise InputError("`-` is standard input, which cannot be combined with other paths")

@@ -27,7 +27,7 @@ def run_export(
     as_json: JsonOption = False,
 ) -> int:
     """Write a bundle, if it passes its goldens."""
-    from netgraph_deploy.api.exporting import export_bundle
+    from netgraph_deploy.api.export import export_bundle
 
     print(f"Exporting {escape_control_characters(source)} ({precision})", file=sys.stderr)
     try:

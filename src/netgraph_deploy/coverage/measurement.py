@@ -22,7 +22,7 @@ from netgraph_deploy.schema.batches import StateBatch
 from netgraph_deploy.schema.coverage import BatchCoverage, CoverageCounts, CoverageSummary
 from netgraph_deploy.schema.features import feature_id
 from netgraph_deploy.state_files.discovery import StatePaths
-from netgraph_deploy.state_files.reading import read_state_chunks
+from netgraph_deploy.state_files.reader import read_state_chunks
 from netgraph_deploy.state_files.records import ReportProgress, StateChunk, ignore_progress
 
 # Leaf coverage on the model card of DraftZero's release, which is a tree network.

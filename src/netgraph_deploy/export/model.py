@@ -20,6 +20,7 @@ from netgraph_deploy.export.plan.sequence import select_result_entries
 from netgraph_deploy.export.plan.states import StatePlanner
 from netgraph_deploy.onnx_builder import BOOL, FLOAT, INT64, Builder, Value
 from netgraph_deploy.release.release import Release
+from netgraph_deploy.schema.graph_constants import NETWORK_OUTPUTS, RESULT_TOKENS, RESULT_WIDTH
 from netgraph_deploy.schema.metadata import (
     BOUNDARY_KEY,
     CHECKSUM_KEY,
@@ -28,7 +29,6 @@ from netgraph_deploy.schema.metadata import (
     SELF_TEST_KEY,
     ModelInfo,
 )
-from netgraph_deploy.schema.onnx_names import NETWORK_OUTPUTS, RESULT_TOKENS, RESULT_WIDTH
 from netgraph_deploy.settings import Precision
 
 _FLOAT_EMITTERS = {"fp32": LinearEmitter, "fp16": Fp16Emitter, "bf16": Bf16Emitter}

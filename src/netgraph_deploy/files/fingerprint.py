@@ -9,8 +9,8 @@ from pathlib import Path
 EXCLUDED_PATHS = (
     "__main__.py",
     "api/bundle_readme.py",
-    "api/comparing.py",
-    "api/describing.py",
+    "api/compare.py",
+    "api/info.py",
     "benchmarks/",
     "cli/",
     "comparison/",

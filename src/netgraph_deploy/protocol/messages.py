@@ -13,8 +13,8 @@ import numpy as np
 
 from netgraph_deploy.errors import StateError
 from netgraph_deploy.schema.arrays import FloatArray, to_int32_array
+from netgraph_deploy.schema.batch_parser import PACKED_FIELDS, parse_packed
 from netgraph_deploy.schema.batches import StateBatch
-from netgraph_deploy.schema.packing import PACKED_FIELDS, parse_packed
 from netgraph_deploy.schema.scores import ScoreBatch
 from netgraph_deploy.schema.states import State
 

@@ -9,9 +9,9 @@ from numpy.typing import NDArray
 from netgraph_deploy.errors import create_missing_extra_error
 from netgraph_deploy.release.release import Release
 from netgraph_deploy.schema.architecture import Direction
+from netgraph_deploy.schema.batch_parser import pack_states
 from netgraph_deploy.schema.batches import StateBatch
 from netgraph_deploy.schema.features import NodeType, get_value_buckets
-from netgraph_deploy.schema.packing import pack_states
 from netgraph_deploy.schema.scores import ScoreBatch, Scores
 from netgraph_deploy.schema.states import StateLike
 

@@ -8,7 +8,7 @@ import numpy as np
 from onnx import numpy_helper
 
 from netgraph_deploy.onnx_builder import FLOAT, Builder, Value
-from netgraph_deploy.schema.onnx_names import MASK_VALUE
+from netgraph_deploy.schema.graph_constants import MASK_VALUE
 
 NO_INDICES, NO_FLOATS = np.zeros(0, np.int64), np.zeros(0, np.float32)
 

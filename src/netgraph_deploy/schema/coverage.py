@@ -11,8 +11,8 @@ from netgraph_deploy.schema.arrays import IndexArray, Int32Array
 from netgraph_deploy.schema.batches import StateBatch
 from netgraph_deploy.schema.families import FAMILIES, TREE, Family
 from netgraph_deploy.schema.features import TYPE_IDS, NodeType
+from netgraph_deploy.schema.graph_constants import FIRST_KNOWN_LEAF, UNKNOWN_LEAF
 from netgraph_deploy.schema.limits import MAX_TRACKED_MISSING_IDS, MIN_COVERAGE, MISMATCH_MIN_LEAVES
-from netgraph_deploy.schema.onnx_names import FIRST_KNOWN_LEAF, UNKNOWN_LEAF
 from netgraph_deploy.schema.vocabulary import Vocabulary
 
 

@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from netgraph_deploy.schema.onnx_names import FIRST_KNOWN_LEAF, NO_BUCKET
+from netgraph_deploy.schema.graph_constants import FIRST_KNOWN_LEAF, NO_BUCKET
 
 type Keys = NDArray[np.int64]
 

@@ -90,7 +90,7 @@ def _run_child(location: str, precision: Precision) -> None:
         def emit(self, record: logging.LogRecord) -> None:
             send_message((record.levelno, record.getMessage()))
 
-    from netgraph_deploy.api.locating import find_bundle
+    from netgraph_deploy.api.bundle_resolver import find_bundle
 
     _logger.addHandler(ForwardingHandler())
     _logger.setLevel(logging.INFO)

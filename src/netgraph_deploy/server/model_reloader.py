@@ -6,7 +6,7 @@ import threading
 import time
 from pathlib import Path
 
-from netgraph_deploy.bundle.reading import VERIFIED_FILES
+from netgraph_deploy.bundle.reader import VERIFIED_FILES
 from netgraph_deploy.files.checksums import CHECKSUMS_FILE
 from netgraph_deploy.files.file_version import FileVersion, get_file_versions
 from netgraph_deploy.release.directory import GOLDENS_FILES, REQUIRED_FILES

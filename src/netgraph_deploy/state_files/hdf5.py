@@ -12,10 +12,10 @@ from numpy.typing import NDArray
 
 from netgraph_deploy.errors import InputError, StateError, add_error_context
 from netgraph_deploy.reporting.control_characters import escape_control_characters
+from netgraph_deploy.schema.batch_parser import parse_packed
 from netgraph_deploy.schema.batches import StateBatch
 from netgraph_deploy.schema.decisions import HEADS, USE
 from netgraph_deploy.schema.limits import MAX_EDGES, MAX_NODES, MAX_OPTIONS
-from netgraph_deploy.schema.packing import parse_packed
 from netgraph_deploy.schema.states import State, parse_state
 from netgraph_deploy.settings import LOGGER_NAME
 from netgraph_deploy.state_files.records import STANDARD_INPUT, StateChunk, StateRecord

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from netgraph_deploy.export.folding import Array
+from netgraph_deploy.export.folded_weights import Array
 from netgraph_deploy.export.network.linear import LinearEmitter
 from netgraph_deploy.export.plan.local import LocalTokens
 from netgraph_deploy.onnx_builder import Value

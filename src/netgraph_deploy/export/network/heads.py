@@ -2,13 +2,13 @@
 
 import numpy as np
 
-from netgraph_deploy.export.folding import Linear, fold_layer_norm, load_linear, stack_layers
+from netgraph_deploy.export.folded_weights import Linear, fold_layer_norm, load_linear, stack_layers
 from netgraph_deploy.export.network.layers import emit_norm
 from netgraph_deploy.export.network.linear import LinearEmitter
 from netgraph_deploy.export.plan.sequence import SequencePlan
 from netgraph_deploy.onnx_builder import Value
 from netgraph_deploy.release.release import Release
-from netgraph_deploy.schema.onnx_names import RESULT_WIDTH
+from netgraph_deploy.schema.graph_constants import RESULT_WIDTH
 
 _FIRST_COLUMNS = {"priority_head": 0, "target_head": 1, "binary_head": 0, "value_head": 2}
 

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from netgraph_deploy.export.folding import (
+from netgraph_deploy.export.folded_weights import (
     Array,
     Block,
     Linear,
@@ -12,7 +12,7 @@ from netgraph_deploy.export.folding import (
 )
 from netgraph_deploy.export.network.linear import LinearEmitter
 from netgraph_deploy.onnx_builder import Builder, Value
-from netgraph_deploy.schema.onnx_names import NORM_EPSILON
+from netgraph_deploy.schema.graph_constants import NORM_EPSILON
 
 # Merging replaces seven operators by one, but at four heads it doubles their weights. Above this size, reading
 # the weights costs more than the operators do.

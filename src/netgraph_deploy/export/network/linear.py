@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from netgraph_deploy.export.folding import Linear
+from netgraph_deploy.export.folded_weights import Linear
 from netgraph_deploy.onnx_builder import Builder, Value
 from netgraph_deploy.schema.metadata import WeightRecord
 

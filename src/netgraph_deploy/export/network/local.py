@@ -5,7 +5,7 @@ from dataclasses import replace
 from functools import partial
 
 from netgraph_deploy.export.boundary import Boundary
-from netgraph_deploy.export.folding import Array, Block, fold_block, merge_query_and_key, normalize
+from netgraph_deploy.export.folded_weights import Array, Block, fold_block, merge_query_and_key, normalize
 from netgraph_deploy.export.network.layers import (
     emit_absorbed_queries,
     emit_attention_output,

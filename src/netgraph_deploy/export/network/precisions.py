@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 from onnx import TensorProto
 
-from netgraph_deploy.export.folding import Array, Linear
+from netgraph_deploy.export.folded_weights import Array, Linear
 from netgraph_deploy.export.network.linear import LinearEmitter
 from netgraph_deploy.onnx_builder import FLOAT, Builder, Value
 from netgraph_deploy.schema.architecture import Architecture

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from netgraph_deploy.export.folding import Block, Linear, fold_block, normalize, stack_layers
+from netgraph_deploy.export.folded_weights import Block, Linear, fold_block, normalize, stack_layers
 from netgraph_deploy.export.network.layers import (
     emit_absorbed_queries,
     emit_attention_output,
@@ -15,8 +15,8 @@ from netgraph_deploy.onnx_builder import FLOAT, Builder, Value
 from netgraph_deploy.release.release import Release
 from netgraph_deploy.scatter_ops.segments import segment_softmax
 from netgraph_deploy.schema.architecture import Architecture
+from netgraph_deploy.schema.graph_constants import FIRST_UNCACHED_ROW
 from netgraph_deploy.schema.manifest import get_global_block_name
-from netgraph_deploy.schema.onnx_names import FIRST_UNCACHED_ROW
 
 # Longer sequences attend in chunks of this many queries, so that memory is linear in the length.
 _QUERY_CHUNK_SIZE = 512

@@ -7,10 +7,10 @@ import numpy as np
 from netgraph_deploy.export.plan.lookup import Nodes
 from netgraph_deploy.export.plan.messages import Messages
 from netgraph_deploy.onnx_builder import Builder, Value
-from netgraph_deploy.scatter_ops.hashing import mix_hash, propagate_keys
+from netgraph_deploy.scatter_ops.hashes import mix_hash, propagate_keys
 from netgraph_deploy.scatter_ops.segments import segment_sum
 from netgraph_deploy.schema.architecture import Architecture, Direction
-from netgraph_deploy.schema.onnx_names import NO_BUCKET, UNKNOWN_LEAF
+from netgraph_deploy.schema.graph_constants import NO_BUCKET, UNKNOWN_LEAF
 from netgraph_deploy.schema.salts import Salts
 
 

@@ -26,8 +26,8 @@ from netgraph_deploy.scatter_ops.segments import (
 )
 from netgraph_deploy.schema.architecture import Direction
 from netgraph_deploy.schema.features import NodeType
+from netgraph_deploy.schema.graph_constants import FIRST_UNCACHED_ROW, MASK_VALUE, UNKNOWN_LEAF
 from netgraph_deploy.schema.limits import MAX_EDGES
-from netgraph_deploy.schema.onnx_names import FIRST_UNCACHED_ROW, MASK_VALUE, UNKNOWN_LEAF
 
 # A stage runs once for each size class of its nodes (under 32 tokens, under 64, under 128, ...), so that
 # one node with many children does not widen every other row. An ordinary stage has one class.

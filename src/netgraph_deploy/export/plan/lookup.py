@@ -8,7 +8,7 @@ from netgraph_deploy.onnx_builder import BOOL, END, INT32, INT64, UINT32, Builde
 from netgraph_deploy.release.release import Release
 from netgraph_deploy.scatter_ops.segments import build_constant, build_segment_ids
 from netgraph_deploy.schema.features import TYPE_IDS, VALUE_BOUNDS, get_value_buckets
-from netgraph_deploy.schema.onnx_names import FIRST_KNOWN_LEAF, NO_BUCKET, UNKNOWN_LEAF
+from netgraph_deploy.schema.graph_constants import FIRST_KNOWN_LEAF, NO_BUCKET, UNKNOWN_LEAF
 
 
 class Inputs(NamedTuple):

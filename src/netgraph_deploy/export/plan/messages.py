@@ -5,7 +5,7 @@ from typing import NamedTuple
 from netgraph_deploy.export.plan.lookup import Edges
 from netgraph_deploy.onnx_builder import Builder, Value
 from netgraph_deploy.schema.architecture import Direction
-from netgraph_deploy.schema.onnx_names import UNKNOWN_LEAF
+from netgraph_deploy.schema.graph_constants import UNKNOWN_LEAF
 
 
 class Messages(NamedTuple):

@@ -9,10 +9,10 @@ from netgraph_deploy.export.plan.ring import RingInputs
 from netgraph_deploy.export.plan.tokens import Tokens
 from netgraph_deploy.onnx_builder import BOOL, INT64, Builder, Value
 from netgraph_deploy.release.release import Release
-from netgraph_deploy.scatter_ops.hashing import mix_hash
+from netgraph_deploy.scatter_ops.hashes import mix_hash
 from netgraph_deploy.scatter_ops.segments import segment_max, segment_sum
 from netgraph_deploy.schema.features import NodeType
-from netgraph_deploy.schema.onnx_names import FIRST_KNOWN_LEAF, RESULT_TOKENS, RESULT_WIDTH
+from netgraph_deploy.schema.graph_constants import FIRST_KNOWN_LEAF, RESULT_TOKENS, RESULT_WIDTH
 from netgraph_deploy.schema.salts import Salts
 
 

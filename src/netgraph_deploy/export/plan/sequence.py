@@ -24,7 +24,7 @@ from netgraph_deploy.scatter_ops.segments import (
     segment_sort,
 )
 from netgraph_deploy.schema.architecture import Architecture
-from netgraph_deploy.schema.onnx_names import MASK_VALUE, RESULT_TOKENS
+from netgraph_deploy.schema.graph_constants import MASK_VALUE, RESULT_TOKENS
 
 # A query's factors for the columns of its state's result row, by its code: 0, a sign, or _CLS_CODE.
 _CLS_CODE = 2

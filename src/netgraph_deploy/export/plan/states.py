@@ -26,7 +26,7 @@ from netgraph_deploy.onnx_builder import FLOAT, Builder, Value
 from netgraph_deploy.release.release import Release
 from netgraph_deploy.scatter_ops.segments import NO_INDICES
 from netgraph_deploy.schema.architecture import Direction
-from netgraph_deploy.schema.onnx_names import RESULT_TOKENS, RESULT_WIDTH
+from netgraph_deploy.schema.graph_constants import RESULT_TOKENS, RESULT_WIDTH
 from netgraph_deploy.schema.salts import generate_salts
 
 

@@ -6,7 +6,7 @@ from netgraph_deploy.export.plan.lookup import Nodes
 from netgraph_deploy.export.plan.ring import RingInputs
 from netgraph_deploy.export.plan.tokens import Tokens
 from netgraph_deploy.onnx_builder import Builder, Value
-from netgraph_deploy.schema.onnx_names import ZERO_ROW
+from netgraph_deploy.schema.graph_constants import ZERO_ROW
 
 
 class Subtrees(NamedTuple):

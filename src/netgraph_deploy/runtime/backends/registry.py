@@ -8,7 +8,7 @@ from netgraph_deploy.errors import InputError
 from netgraph_deploy.settings import BackendName, Precision
 
 if TYPE_CHECKING:
-    from netgraph_deploy.bundle.reading import Bundle
+    from netgraph_deploy.bundle.reader import Bundle
     from netgraph_deploy.runtime.backends.config import BackendConfig
     from netgraph_deploy.runtime.backends.interface import Backend
 

@@ -8,8 +8,8 @@ import pytest
 
 from netgraph_deploy import Evaluator, feature_id
 from netgraph_deploy.bundle.model_file import read_model_file
+from netgraph_deploy.schema.batch_parser import pack_states
 from netgraph_deploy.schema.features import TYPE_IDS, NodeType, node_types
-from netgraph_deploy.schema.packing import pack_states
 from tests.support import (
     GAMES,
     MAGEZERO_CASES,

@@ -19,7 +19,7 @@ from netgraph_deploy.runtime.backends.partitioned.backend import PartitionedBack
 from netgraph_deploy.runtime.backends.partitioned.ort_cuda import OrtExecutor
 from netgraph_deploy.runtime.backends.partitioned.partition import partition_model
 from netgraph_deploy.runtime.scorer import Scorer
-from netgraph_deploy.schema.packing import pack_states
+from netgraph_deploy.schema.batch_parser import pack_states
 from tests.goldens.fixed_limits import assert_within_fixed_limits
 from tests.support import (
     GAMES,

@@ -11,7 +11,7 @@ import numpy as np
 import pytest
 
 from netgraph_deploy import Evaluator, SetupError, export_bundle
-from netgraph_deploy.bundle.reading import open_bundle
+from netgraph_deploy.bundle.reader import open_bundle
 from netgraph_deploy.files.checksums import hash_file, read_checksums
 from netgraph_deploy.runtime.backends.partitioned.device import DeviceTensor
 from netgraph_deploy.runtime.backends.partitioned.tensorrt import engine_builder, engines, executor, library

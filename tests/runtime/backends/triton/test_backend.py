@@ -15,9 +15,9 @@ from netgraph_deploy.reference.evaluator import Reference
 from netgraph_deploy.runtime.backends.triton import profiles
 from netgraph_deploy.runtime.backends.triton.buffers import Buffers, BufferSizes
 from netgraph_deploy.runtime.backends.triton.device import DeviceProperties, require_supported_device
+from netgraph_deploy.schema.batch_parser import pack_states
 from netgraph_deploy.schema.features import TYPE_IDS, NodeType
 from netgraph_deploy.schema.limits import PARITY_LIMITS
-from netgraph_deploy.schema.packing import pack_states
 from tests.runtime.backends.triton.helpers import TINY, make_random_state, open_interpreted_backend
 from tests.support import (
     ARCHITECTURES,

@@ -16,8 +16,8 @@ from netgraph_deploy.runtime.backends.triton.launchers import BatchLauncher
 from netgraph_deploy.runtime.backends.triton.profiles import Tile
 from netgraph_deploy.runtime.backends.triton.records import Linear
 from netgraph_deploy.runtime.backends.triton.tables import build_lookup_table
+from netgraph_deploy.schema.batch_parser import pack_states
 from netgraph_deploy.schema.features import NodeType, node_types
-from netgraph_deploy.schema.packing import pack_states
 from tests.runtime.backends.triton.helpers import TINY, make_random_state, open_interpreted_backend
 from tests.support import GAMES, create_release, open_cpu_backend, read_records, write_unchecked_model
 

@@ -3,7 +3,7 @@
 import math
 from pathlib import Path
 
-from netgraph_deploy.bundle.reading import Bundle
+from netgraph_deploy.bundle.reader import Bundle
 from netgraph_deploy.errors import NonFiniteError, add_error_context
 from netgraph_deploy.runtime.backends.config import BackendConfig
 from netgraph_deploy.runtime.backends.cpu.cache import HostCache
@@ -17,9 +17,9 @@ from netgraph_deploy.runtime.sessions import (
 )
 from netgraph_deploy.schema.batches import StateBatch
 from netgraph_deploy.schema.coverage import BatchCoverage
+from netgraph_deploy.schema.graph_constants import NETWORK_OUTPUTS
 from netgraph_deploy.schema.limits import CPU_BATCH_MAX_PADDED_SIZE, CPU_BATCH_MAX_STATES
 from netgraph_deploy.schema.metadata import ModelInfo
-from netgraph_deploy.schema.onnx_names import NETWORK_OUTPUTS
 from netgraph_deploy.schema.scores import ScoreBatch
 
 _RING_OUTPUTS = ["new_keys", "new_rows", "new_result_keys", "new_result_rows"]

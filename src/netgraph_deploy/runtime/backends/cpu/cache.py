@@ -5,9 +5,9 @@ from numpy.typing import NDArray
 
 from netgraph_deploy.runtime.ring_cache import OpenFeeds, RingCache
 from netgraph_deploy.schema.arrays import FloatArray
+from netgraph_deploy.schema.graph_constants import RESULT_WIDTH
 from netgraph_deploy.schema.limits import SUBTREE_ENTRIES_PER_RESULT_ENTRY
 from netgraph_deploy.schema.metadata import ModelInfo
-from netgraph_deploy.schema.onnx_names import RESULT_WIDTH
 
 
 class HostRing(RingCache):

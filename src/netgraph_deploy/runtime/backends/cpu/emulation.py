@@ -9,7 +9,7 @@ import numpy as np
 import onnx
 from onnx import TensorProto, helper, numpy_helper
 
-from netgraph_deploy.runtime.onnx_loading import load_model_proto
+from netgraph_deploy.runtime.model_proto import load_model_proto
 
 _HALF_DTYPES = (TensorProto.FLOAT16, TensorProto.BFLOAT16)
 

@@ -26,7 +26,7 @@ from netgraph_deploy.runtime.sessions import create_cpu_session
 from netgraph_deploy.schema.arrays import Feed
 from netgraph_deploy.schema.batches import StateBatch
 from netgraph_deploy.schema.coverage import BatchCoverage
-from netgraph_deploy.schema.onnx_names import PLAN_OUTPUTS
+from netgraph_deploy.schema.graph_constants import PLAN_OUTPUTS
 from netgraph_deploy.schema.scores import ScoreBatch
 
 DEFAULT_DEVICE_CACHE_ENTRIES = 1 << 16

@@ -7,8 +7,8 @@ from onnx import TensorProto, helper
 
 from netgraph_deploy.bundle.model_file import ModelFile
 from netgraph_deploy.runtime.backends.partitioned.shapes import BoundaryTensor
+from netgraph_deploy.schema.graph_constants import MASK_VALUE
 from netgraph_deploy.schema.metadata import BOUNDARY_KEY
-from netgraph_deploy.schema.onnx_names import MASK_VALUE
 
 _VERSION_1_AXES = {
     "fresh_rows": "uncached_count",

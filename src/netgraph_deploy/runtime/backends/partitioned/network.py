@@ -19,8 +19,8 @@ from netgraph_deploy.runtime.backends.partitioned.shapes import (
 )
 from netgraph_deploy.runtime.ring_cache import RingCache
 from netgraph_deploy.schema.arrays import FloatArray
+from netgraph_deploy.schema.graph_constants import FIRST_UNCACHED_ROW, NETWORK_OUTPUTS
 from netgraph_deploy.schema.metadata import ModelInfo
-from netgraph_deploy.schema.onnx_names import FIRST_UNCACHED_ROW, NETWORK_OUTPUTS
 
 _ALIGNMENT = 256  # TensorRT's
 _FLOAT32 = np.dtype(np.float32)

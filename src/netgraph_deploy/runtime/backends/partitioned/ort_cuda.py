@@ -6,7 +6,7 @@ from itertools import count
 import onnx
 import onnxruntime as ort
 
-from netgraph_deploy.bundle.reading import Bundle
+from netgraph_deploy.bundle.reader import Bundle
 from netgraph_deploy.errors import SetupError
 from netgraph_deploy.runtime.backends.capture_lock import CAPTURE_LOCK, guard_capture
 from netgraph_deploy.runtime.backends.config import BackendConfig

@@ -11,8 +11,8 @@ from onnx import TensorProto, helper, numpy_helper
 from netgraph_deploy.bundle.model_file import ModelFile
 from netgraph_deploy.runtime.backends.partitioned.boundary import Boundary, read_boundary
 from netgraph_deploy.runtime.backends.partitioned.shapes import MAX_SHAPE, BoundaryTensor
-from netgraph_deploy.runtime.onnx_loading import load_model_proto
-from netgraph_deploy.schema.onnx_names import NETWORK_OUTPUTS, PLAN_OUTPUTS
+from netgraph_deploy.runtime.model_proto import load_model_proto
+from netgraph_deploy.schema.graph_constants import NETWORK_OUTPUTS, PLAN_OUTPUTS
 
 # One size class makes each stage one group. A width beyond MAX_SHAPE is capped at a value that still
 # exceeds it, before the plan builds a huge tensor.

@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from netgraph_deploy.schema.features import NON_LEAF_TYPES
-from netgraph_deploy.schema.onnx_names import FIRST_UNCACHED_ROW
+from netgraph_deploy.schema.graph_constants import FIRST_UNCACHED_ROW
 
 type Sizes = dict[str, int]
 

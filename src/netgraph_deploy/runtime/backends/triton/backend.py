@@ -8,7 +8,7 @@ from functools import partial
 import numpy as np
 
 from netgraph_deploy.bundle.model_file import ModelFile
-from netgraph_deploy.bundle.reading import Bundle
+from netgraph_deploy.bundle.reader import Bundle
 from netgraph_deploy.errors import InputError, NonFiniteError, SetupError, create_missing_extra_error
 from netgraph_deploy.runtime.backends.config import BackendConfig
 from netgraph_deploy.runtime.backends.interface import BatchRangeError, BatchResult, Capabilities

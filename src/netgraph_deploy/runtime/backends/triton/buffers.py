@@ -7,7 +7,7 @@ import torch
 from netgraph_deploy.runtime.backends.triton.kernels import layout
 from netgraph_deploy.runtime.backends.triton.records import Activations, HostBuffers, Plan
 from netgraph_deploy.schema.architecture import Architecture
-from netgraph_deploy.schema.onnx_names import RESULT_WIDTH
+from netgraph_deploy.schema.graph_constants import RESULT_WIDTH
 
 MAX_BATCH_STATES = 512
 # A batch whose activations would exceed this is split.

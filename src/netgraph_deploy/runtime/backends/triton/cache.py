@@ -6,8 +6,8 @@ import torch
 
 from netgraph_deploy.runtime.backends.triton.records import CacheTable
 from netgraph_deploy.schema.architecture import Architecture
+from netgraph_deploy.schema.graph_constants import RESULT_TOKENS, RESULT_WIDTH
 from netgraph_deploy.schema.limits import SUBTREE_ENTRIES_PER_RESULT_ENTRY
-from netgraph_deploy.schema.onnx_names import RESULT_TOKENS, RESULT_WIDTH
 
 _MAX_DEFAULT_ENTRIES, _MAX_DEFAULT_BYTES = 1 << 16, 256 << 20
 

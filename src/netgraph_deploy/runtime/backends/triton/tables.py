@@ -10,8 +10,8 @@ from netgraph_deploy.runtime.backends.triton.kernels import layout
 from netgraph_deploy.runtime.backends.triton.records import Tables
 from netgraph_deploy.schema.architecture import Architecture, Direction
 from netgraph_deploy.schema.features import TYPE_IDS, NodeType, get_value_buckets
+from netgraph_deploy.schema.graph_constants import FIRST_KNOWN_LEAF
 from netgraph_deploy.schema.metadata import ModelInfo
-from netgraph_deploy.schema.onnx_names import FIRST_KNOWN_LEAF
 from netgraph_deploy.schema.salts import generate_salts
 
 # Feature ids are hashes, so a table this sparse needs two or three probes.

@@ -13,7 +13,7 @@ from netgraph_deploy.bundle.model_file import ModelFile
 from netgraph_deploy.runtime.backends.triton.kernels import layout
 from netgraph_deploy.runtime.backends.triton.records import Block, Embeddings, Linear
 from netgraph_deploy.runtime.backends.triton.tables import list_local_blocks
-from netgraph_deploy.runtime.onnx_loading import load_model_proto
+from netgraph_deploy.runtime.model_proto import load_model_proto
 from netgraph_deploy.schema.features import NodeType
 from netgraph_deploy.schema.manifest import get_global_block_name, get_local_block_name
 from netgraph_deploy.schema.metadata import MANIFEST_KEY, WeightRecord

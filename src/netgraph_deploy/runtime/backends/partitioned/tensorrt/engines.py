@@ -10,7 +10,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from netgraph_deploy.bundle.model_file import ModelFile
-from netgraph_deploy.bundle.reading import ENGINE_FILE, ENGINE_METADATA_FILE, Bundle
+from netgraph_deploy.bundle.reader import ENGINE_FILE, ENGINE_METADATA_FILE, Bundle
 from netgraph_deploy.errors import InputError, SetupError
 from netgraph_deploy.files.cache_directory import create_cache_key, use_cache_entry
 from netgraph_deploy.files.directories import replace_files, resolve_file

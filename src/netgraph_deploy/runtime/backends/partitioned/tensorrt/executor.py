@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from typing import Any
 
-from netgraph_deploy.bundle.reading import Bundle
+from netgraph_deploy.bundle.reader import Bundle
 from netgraph_deploy.errors import SetupError
 from netgraph_deploy.files.cache_directory import create_cache_key
 from netgraph_deploy.runtime.backends.capture_lock import CAPTURE_LOCK

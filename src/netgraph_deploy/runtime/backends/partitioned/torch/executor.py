@@ -6,7 +6,7 @@ from typing import Any, cast
 
 import onnx
 
-from netgraph_deploy.bundle.reading import Bundle
+from netgraph_deploy.bundle.reader import Bundle
 from netgraph_deploy.errors import create_missing_extra_error
 from netgraph_deploy.runtime.backends.config import BackendConfig
 from netgraph_deploy.runtime.backends.partitioned.backend import PartitionedBackend

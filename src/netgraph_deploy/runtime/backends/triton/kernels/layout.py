@@ -5,7 +5,7 @@ Kernels import these by name: Triton's cache key does not cover a value that is 
 
 import triton.language as tl
 
-from netgraph_deploy.schema import onnx_names
+from netgraph_deploy.schema import graph_constants as onnx_names
 from netgraph_deploy.schema.features import VALUE_BOUNDS, NodeType
 
 # A state's positions, and its edges between typed nodes, each fit in the registers of one program.

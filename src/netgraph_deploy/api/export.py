@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from pathlib import Path
 
 from netgraph_deploy.api.bundle_builder import build_bundle
-from netgraph_deploy.bundle.writing import install_bundle, require_replaceable
+from netgraph_deploy.bundle.writer import install_bundle, require_replaceable
 from netgraph_deploy.errors import InputError, require_choice
 from netgraph_deploy.files.directories import lock_directory
 from netgraph_deploy.goldens.parity import ParityReport

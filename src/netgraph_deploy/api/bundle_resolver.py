@@ -4,8 +4,8 @@ import logging
 from contextlib import suppress
 from pathlib import Path
 
-from netgraph_deploy.bundle.reading import Bundle, is_model_location, open_bundle
-from netgraph_deploy.bundle.writing import install_bundle
+from netgraph_deploy.bundle.reader import Bundle, is_model_location, open_bundle
+from netgraph_deploy.bundle.writer import install_bundle
 from netgraph_deploy.errors import InputError, require_choice
 from netgraph_deploy.files.cache_directory import create_cache_key, use_cache_entry
 from netgraph_deploy.release.source import Location, find_source, resolve_location

@@ -2,7 +2,7 @@
 
 from typing import Any, TypedDict, cast
 
-from netgraph_deploy.bundle.reading import Bundle
+from netgraph_deploy.bundle.reader import Bundle
 from netgraph_deploy.goldens.parity import ParityReport
 from netgraph_deploy.goldens.report import format_executor, format_status
 from netgraph_deploy.reporting.terminal import format_terminal_table

@@ -6,7 +6,7 @@ from netgraph_deploy.export.boundary import Boundary
 from netgraph_deploy.export.plan.states import StatePlanner
 from netgraph_deploy.onnx_builder import INT64, Builder
 from netgraph_deploy.runtime.sessions import create_cpu_session
-from netgraph_deploy.schema.packing import pack_states
+from netgraph_deploy.schema.batch_parser import pack_states
 from tests import key_tests
 
 

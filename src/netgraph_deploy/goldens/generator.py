@@ -24,7 +24,7 @@ from netgraph_deploy.schema.parity_measures import NODE_HEADS
 from netgraph_deploy.schema.states import State
 from netgraph_deploy.settings import LOGGER_NAME
 from netgraph_deploy.state_files.discovery import StatePaths, describe_paths
-from netgraph_deploy.state_files.reading import read_state_chunks
+from netgraph_deploy.state_files.reader import read_state_chunks
 
 # Enough for the mean limits to be stable, and few enough to run at every first load.
 MAX_STATES = 500

@@ -4,8 +4,8 @@ import time
 from pathlib import Path
 
 from netgraph_deploy.api.evaluator import Evaluator
-from netgraph_deploy.api.state_scoring import StateLocations, list_queries, list_state_files, score_chunk
-from netgraph_deploy.bundle.reading import GOLDENS_FILE
+from netgraph_deploy.api.scored_states import StateLocations, list_queries, list_state_files, score_chunk
+from netgraph_deploy.bundle.reader import GOLDENS_FILE
 from netgraph_deploy.comparison.records import ComparedModel, ComparisonReport
 from netgraph_deploy.comparison.statistics import ALL_DECISIONS, DifferenceStatistics
 from netgraph_deploy.errors import InputError, add_error_context
@@ -20,7 +20,7 @@ from netgraph_deploy.schema.parity_measures import (
 from netgraph_deploy.schema.scores import Scores
 from netgraph_deploy.settings import BackendName, Precision
 from netgraph_deploy.state_files.discovery import describe_paths
-from netgraph_deploy.state_files.reading import read_state_chunks
+from netgraph_deploy.state_files.reader import read_state_chunks
 from netgraph_deploy.state_files.records import DECISION_KINDS, ReportProgress, StateChunk, ignore_progress
 
 

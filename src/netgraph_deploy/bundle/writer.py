@@ -5,7 +5,7 @@ import os
 import shutil
 from pathlib import Path
 
-from netgraph_deploy.bundle.reading import (
+from netgraph_deploy.bundle.reader import (
     ENGINE_FILE,
     ENGINE_METADATA_FILE,
     GENERATED_README_FILE,

@@ -8,10 +8,10 @@ import numpy as np
 import pytest
 
 from netgraph_deploy import InputError
-from netgraph_deploy.goldens.generate import generate_goldens
+from netgraph_deploy.goldens.generator import generate_goldens
 from netgraph_deploy.release.sample import SAMPLE_GOLDENS
 from netgraph_deploy.state_files import hdf5
-from netgraph_deploy.state_files.reading import CHUNK_STATES, read_state_chunks
+from netgraph_deploy.state_files.reader import CHUNK_STATES, read_state_chunks
 from netgraph_deploy.state_files.records import StateRecord
 from tests.state_files.writers import (
     GENERATED_FILE,

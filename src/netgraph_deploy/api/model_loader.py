@@ -2,8 +2,8 @@
 
 import logging
 
-from netgraph_deploy.api.checking import check_bundle_goldens, has_passed_parity
-from netgraph_deploy.bundle.reading import Bundle
+from netgraph_deploy.api.check import check_bundle_goldens, has_passed_parity
+from netgraph_deploy.bundle.reader import Bundle
 from netgraph_deploy.errors import ParityError
 from netgraph_deploy.goldens.parity import ParityReport
 from netgraph_deploy.goldens.report import format_report

@@ -6,8 +6,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from netgraph_deploy import StateError
+from netgraph_deploy.schema.batch_parser import PACKED_FIELDS, pack_states, parse_packed
 from netgraph_deploy.schema.limits import MAX_EDGES, MAX_NODES, MAX_TYPED_NODES
-from netgraph_deploy.schema.packing import PACKED_FIELDS, pack_states, parse_packed
 from netgraph_deploy.schema.states import State, parse_each, parse_state
 from tests.schema.strategies import arbitrary_values, generate_states
 from tests.support import to_packed

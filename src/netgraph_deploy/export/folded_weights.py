@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from netgraph_deploy.release.weights import Weights
-from netgraph_deploy.schema.onnx_names import NORM_EPSILON
+from netgraph_deploy.schema.graph_constants import NORM_EPSILON
 
 type Array = NDArray[np.float64]
 _GELU_MIN = -0.17

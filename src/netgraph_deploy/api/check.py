@@ -4,8 +4,8 @@ from contextlib import closing, suppress
 from pathlib import Path
 from typing import cast
 
-from netgraph_deploy.api.locating import find_bundle
-from netgraph_deploy.bundle.reading import GOLDENS_FILE, Bundle
+from netgraph_deploy.api.bundle_resolver import find_bundle
+from netgraph_deploy.bundle.reader import GOLDENS_FILE, Bundle
 from netgraph_deploy.errors import ParityError, SetupError
 from netgraph_deploy.files.cache_directory import create_cache_key, get_cache_directory
 from netgraph_deploy.files.fingerprint import get_package_fingerprint

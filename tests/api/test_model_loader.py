@@ -11,8 +11,8 @@ import pytest
 
 import netgraph_deploy as r
 from netgraph_deploy.api import checking, loading
-from netgraph_deploy.api.locating import find_bundle
-from netgraph_deploy.bundle.writing import install_bundle
+from netgraph_deploy.api.bundle_resolver import find_bundle
+from netgraph_deploy.bundle.writer import install_bundle
 from netgraph_deploy.export.model import build_model
 from netgraph_deploy.files import cache_directory
 from netgraph_deploy.files.checksums import write_checksums

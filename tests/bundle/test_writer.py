@@ -5,8 +5,8 @@ import stat
 
 import pytest
 
-from netgraph_deploy.bundle.reading import open_bundle
-from netgraph_deploy.bundle.writing import install_bundle
+from netgraph_deploy.bundle.reader import open_bundle
+from netgraph_deploy.bundle.writer import install_bundle
 from netgraph_deploy.files.directories import lock_directory
 from tests.support import DATA, linux_only, read_directory
 
