@@ -98,7 +98,7 @@ def test_a_whole_file_runs_as_one_batch_without_this_package(sample_bundle, name
 @pytest.mark.parametrize("name", ["edge_child", "edge_parent"])
 @pytest.mark.parametrize("end", [-1, 8])
 @pytest.mark.parametrize("state_count", [1, 3])
-def test_the_file_itself_refuses_an_edge_that_leaves_its_state(default_session, name, end, state_count):
+def test_the_file_itself_rejects_an_edge_that_leaves_its_state(default_session, name, end, state_count):
     feed = pack_states([read_records(ODD_STATES)[8]["state"]] * state_count).to_feed()
     feed[name] = feed[name].copy()
     feed[name][len(feed[name]) // 2] = end

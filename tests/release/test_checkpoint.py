@@ -173,7 +173,7 @@ def test_torchs_serialization_settings_have_no_effect(checkpoint, save_and_read,
         (lambda c: c.pop("model_state_dict"), "not a training checkpoint"),
     ],
 )
-def test_other_networks_are_refused_by_name(checkpoint, save_and_read, change, cause):
+def test_other_networks_are_rejected_by_name(checkpoint, save_and_read, change, cause):
     change(checkpoint)
     with pytest.raises(InputError, match=cause):
         save_and_read(checkpoint)
@@ -184,7 +184,7 @@ def test_other_networks_are_refused_by_name(checkpoint, save_and_read, change, c
     ("key", "value"),
     [("feature_hash_bins", 2_000_000), ("hash_algorithm", "murmur3"), ("format_version", 3), ("hash_version", 3)],
 )
-def test_another_encoders_vocabulary_is_refused_by_name(checkpoint, save_and_read, vocabulary, key, value):
+def test_another_encoders_vocabulary_is_rejected_by_name(checkpoint, save_and_read, vocabulary, key, value):
     checkpoint[vocabulary][key] = value
     with pytest.raises(InputError, match=f"{vocabulary}.{key} is {value!r}"):
         save_and_read(checkpoint)
@@ -204,7 +204,7 @@ def test_no_code_runs_from_a_checkpoint(checkpoint, save_and_read, tmp_path, wra
 
 
 @pytest.mark.parametrize("name", ["model.pt", "model.pt.gz"])
-def test_a_truncated_checkpoint_is_refused(checkpoint, tmp_path, name):
+def test_a_truncated_checkpoint_is_rejected(checkpoint, tmp_path, name):
     path = save_checkpoint(checkpoint, tmp_path / name)
     path.write_bytes(path.read_bytes()[:50_000])
     with pytest.raises(InputError, match="corrupt"):
@@ -219,7 +219,7 @@ def test_a_zeroed_block_in_a_tensor_fails_its_crc(checkpoint, tmp_path):
 
 
 @pytest.mark.parametrize("name", ["model.pt", "model.pt.gz"])
-def test_damage_anywhere_is_refused_or_changes_no_weight(checkpoint, tmp_path, scale, name):
+def test_damage_anywhere_is_rejected_or_changes_no_weight(checkpoint, tmp_path, scale, name):
     path = save_checkpoint(checkpoint, tmp_path / name)
     content, refused_count = path.read_bytes(), 0
     starts = np.linspace(0, len(content) - 64, 30 * scale, dtype=int)

@@ -69,19 +69,19 @@ def test_symlinks_are_followed(source, tmp_path):
         (lambda c: c.update(num_leaves=5), "num_leaves"),
     ],
 )
-def test_a_mismatched_config_is_refused(source, change, cause):
+def test_a_mismatched_config_is_rejected(source, change, cause):
     edit_json(source / "config.json", change)
     with pytest.raises(InputError, match=cause):
         read_source(source)
 
 
-def test_a_duplicate_id_is_refused(source):
+def test_a_duplicate_id_is_rejected(source):
     edit_json(source / "vocab.json", lambda vocab: vocab["leaf_ids"].append(vocab["leaf_ids"][0]))
     with pytest.raises(InputError, match="leaf_ids contains a duplicate id"):
         read_source(source)
 
 
-def test_non_finite_weights_are_refused(source):
+def test_non_finite_weights_are_rejected(source):
     weights = load_file(source / "model.safetensors")
     save_file(weights | {"cls": weights["cls"] * np.float32("nan")}, source / "model.safetensors")
     with pytest.raises(InputError, match="cls contains NaN"):
@@ -96,7 +96,7 @@ def test_non_finite_weights_are_refused(source):
         (lambda data: b"version https://git-lfs.github.com/spec/v1\n", True, "git lfs pull"),
     ],
 )
-def test_damaged_weights_are_refused_with_a_hint(source, damage, listed, cause):
+def test_damaged_weights_are_rejected_with_a_hint(source, damage, listed, cause):
     if listed:
         write_checksums(source, ["model.safetensors"])
     (source / "model.safetensors").write_bytes(damage((source / "model.safetensors").read_bytes()))
@@ -117,7 +117,7 @@ def test_a_mistyped_path_is_not_resolved_as_a_hub_id(tmp_path, monkeypatch):
         find_source("runs/typo")
 
 
-def test_a_source_that_changes_while_it_is_read_is_refused(source):
+def test_a_source_that_changes_while_it_is_read_is_rejected(source):
     opened = find_source(source)
     edit_json(source / "config.json", lambda config: config.update(name="next"))
     with pytest.raises(InputError, match="changed while"):

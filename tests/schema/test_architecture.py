@@ -53,6 +53,6 @@ def test_config_round_trip(case):
     ],
     ids=repr,
 )
-def test_unsupported_settings_are_refused_by_name(key, value):
+def test_unsupported_settings_are_rejected_by_name(key, value):
     with pytest.raises(InputError, match=rf"arch\.{key} "):
         Architecture.parse({"n_heads": 4, key: value})

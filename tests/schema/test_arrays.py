@@ -55,12 +55,12 @@ def test_small_integers_of_any_dtype_are_accepted(dtype):
         ({1, 2}, "not set"),
     ],
 )
-def test_lossy_conversion_is_refused(items, cause):
+def test_lossy_conversion_is_rejected(items, cause):
     with pytest.raises(StateError, match=f"indices.*{cause}"):
         to_int32_array("indices", items)
 
 
-def test_float32_tensors_and_tensors_outside_host_memory_are_refused():
+def test_float32_tensors_and_tensors_outside_host_memory_are_rejected():
     torch = pytest.importorskip("torch")
     with pytest.raises(StateError, match="rounds integers"):
         to_int32_array("indices", torch.tensor([1947300738.0]))

@@ -77,7 +77,7 @@ def test_size_limits_apply_to_each_state(packer):
             PACKERS[packer]([create_state(2), state])
 
 
-def test_lengths_that_agree_only_in_total_are_refused():
+def test_lengths_that_agree_only_in_total_are_rejected():
     first, second = create_state(3), create_state(4)
     first["values"], second["values"] = second["values"], first["values"]
     with pytest.raises(StateError, match=r"states\[0\]: values has 4 entries"):
@@ -98,6 +98,6 @@ def test_lengths_that_agree_only_in_total_are_refused():
         *[({name: None}, f"has no {name}") for name in PACKED_FIELDS],
     ],
 )
-def test_an_inconsistent_packed_batch_is_refused(change, cause):
+def test_an_inconsistent_packed_batch_is_rejected(change, cause):
     with pytest.raises(StateError, match=cause):
         parse_packed(to_packed([create_state(3, edge_count=2), create_state(4, edge_count=2)]) | change)

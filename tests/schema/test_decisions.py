@@ -33,13 +33,13 @@ def test_only_a_priority_decision_requires_no_bonus():
     [[[True, False]], [[0, True]], [np.array([True, False])], np.eye(2, dtype=bool), [(np.True_,)], [True, False]],
     ids=repr,
 )
-def test_boolean_masks_are_refused_as_options(options):
+def test_boolean_masks_are_rejected_as_options(options):
     with pytest.raises(StateError, match=r"options\[0\]"):
         option_logits(SCORES, 0, options)
 
 
 @pytest.mark.parametrize("graph_type", [False, np.False_, "0", None, [0], 0.5, math.nan], ids=repr)
-def test_invalid_graph_type_is_refused(graph_type):
+def test_invalid_graph_type_is_rejected(graph_type):
     with pytest.raises(StateError, match="graph_type"):
         option_logits(SCORES, graph_type, [[0]])
 

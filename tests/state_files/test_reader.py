@@ -135,7 +135,7 @@ def test_upstreams_own_file(tmp_path, is_gzipped):
     assert [node for query in queries for node in query.nodes] == stored["policy_node"].tolist()
     assert [record.fields["game"] for record in records] == [0] * 157
     # The visits of no and yes are 9:10, 10:9, 8:11 and 8:11.
-    played = [record.get_played_options(2) for record in records if record.kind == "use"]
+    played = [record.get_played_options(2) for record in records if record.decision_type == "use"]
     assert played == [[1], [0], [1], [1]]
 
 

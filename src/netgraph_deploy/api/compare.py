@@ -21,7 +21,7 @@ from netgraph_deploy.schema.scores import Scores
 from netgraph_deploy.settings import BackendName, Precision
 from netgraph_deploy.state_files.discovery import describe_paths
 from netgraph_deploy.state_files.reader import read_state_chunks
-from netgraph_deploy.state_files.records import DECISION_KINDS, ReportProgress, StateChunk, ignore_progress
+from netgraph_deploy.state_files.records import DECISION_TYPES, ReportProgress, StateChunk, ignore_progress
 
 
 class _TimedModel:
@@ -85,7 +85,7 @@ def _compare_evaluators(
         )
     measures = statistics.measures.summarize()
     limits = _select_limits(a.info, b.info, statistics.measures.max_abs_score)
-    decision_types = [name for name in (*DECISION_KINDS, ALL_DECISIONS) if name in statistics.by_decision]
+    decision_types = [name for name in (*DECISION_TYPES, ALL_DECISIONS) if name in statistics.by_decision]
     return ComparisonReport(
         passed=is_within_limits(measures, limits) if limits else None,
         a=models[0].describe(),

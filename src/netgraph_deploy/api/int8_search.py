@@ -24,14 +24,14 @@ _logger = logging.getLogger(LOGGER_NAME)
 def _get_limit_share(report: ParityReport) -> float:
     """The largest ratio of a measure to its limit."""
     measures = [mode.get("measures", {}) for mode in report["modes"].values()]
-    return max(x.get(key, float("inf")) / limit for x in measures for key, limit in report["limits"].items())
+    return max(actual.get(key, float("inf")) / limit for actual in measures for key, limit in report["limits"].items())
 
 
 def _measure_error(model: ModelFile, goldens: Sequence[Golden]) -> float:
     with closing(CpuBackend(model.info, model.path, threads=1)) as backend:
         pairs = zip(goldens, score_batched(Scorer(model, backend, cache=False), goldens), strict=True)
     comparisons = [compare_scores(*pair, all_nodes=False) for pair in pairs]
-    return sum(x.errors["option_points"] ** 2 + x.errors["win_points"] ** 2 for x in comparisons)
+    return sum(item.errors["option_points"] ** 2 + item.errors["win_points"] ** 2 for item in comparisons)
 
 
 def find_passing_int8_layers(

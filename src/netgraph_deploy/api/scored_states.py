@@ -34,5 +34,5 @@ def score_chunk(net: Evaluator, chunk: StateChunk, label: str) -> tuple[list[Sco
 
 def list_queries(chunk: StateChunk, index: int, family: Family) -> list[DecisionQuery]:
     """A state's recorded decision, or else one decision per policy head."""
-    query = chunk.records[index].parse_query_in()
+    query = chunk.records[index].parse_located_query()
     return [query] if query else list_policy_queries(family, chunk.get_state(index).indices)

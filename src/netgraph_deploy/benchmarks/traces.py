@@ -83,7 +83,7 @@ def read_positions(path: Path, limit: int | None = None, start: int = 0) -> list
     items = ((chunk, index, record) for chunk in chunks for index, record in enumerate(chunk.records))
     positions = []
     for chunk, batch_index, record in islice(items, start, None):
-        query = record.parse_query_in(path)
+        query = record.parse_located_query()
         decides = query is not None and bool(record.fields.get("searcher_decides", True))
         tree = str(record.fields.get("root", record.get_group("game")))
         request = str(group) if (group := record.get_group("request")) else None

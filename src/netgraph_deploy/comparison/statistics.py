@@ -103,7 +103,7 @@ class DifferenceStatistics:
         self.measures.add(difference)
         errors, top = difference.errors, difference.top_option
         played_options = record.get_played_options(len(record.fields.get("options") or ()))
-        for decision_type in (ALL_DECISIONS, record.kind):
+        for decision_type in (ALL_DECISIONS, record.decision_type):
             statistics = self.by_decision[decision_type]
             statistics.win_points.add(errors["win_points"])
             if top:
@@ -119,7 +119,7 @@ class DifferenceStatistics:
             file=str(record.path),
             index=record.index,
             line=record.line,
-            kind=record.kind,
+            kind=record.decision_type,
             option_points=errors["option_points"] if top else None,
             win_points=errors["win_points"],
             same_top_option=not top.is_changed if top else None,

@@ -49,7 +49,7 @@ class CoverageReport(CoverageSummary):
 def _split_runs(chunk: StateChunk, coverage: BatchCoverage) -> Iterator[tuple[str, StateBatch, BatchCoverage]]:
     """The decision type, states and coverage of each run of records that share the first."""
     start, batch = 0, chunk.batch
-    for decision_type, run in groupby(record.kind for record in chunk.records):
+    for decision_type, run in groupby(record.decision_type for record in chunk.records):
         stop = start + len(list(run))
         nodes, edges = (
             unknown[slice(*unknown.searchsorted(offsets[[start, stop]]))] - offsets[start]

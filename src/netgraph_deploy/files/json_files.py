@@ -18,7 +18,7 @@ HDF5_MAGIC = b"\x89HDF\r\n"
 _BLANK_BYTES = b" \t\r\n\v\f" + codecs.BOM_UTF8
 # What a file's first line looks like in the formats that users mistake for JSON lines.
 _OTHER_FORMATS = {
-    re.escape(HDF5_MAGIC): "is HDF5, which is read only as a states file, from a path, and without gzip around it",
+    re.escape(HDF5_MAGIC): "is HDF5, which is read only as a state file",
     rb"\xff\xfe|\xfe\xff|.{0,3}\x00.\x00": "is UTF-16 or binary; save it as UTF-8 JSON lines",
     rb"\[\s*(\{|$)": "is a JSON array, not JSON lines; convert it with: jq -c '.[]' FILE",
     rb".*\}\r+\{": "has CR line ends; save it with LF or CRLF",

@@ -54,7 +54,7 @@ def _sample_positions(family: Family, paths: StatePaths) -> list[_Position]:
         for batch_index, record in enumerate(chunk.records):
             if (state_count + batch_index) % stride == 0:
                 state = chunk.get_state(batch_index).copy()  # a view would retain its whole chunk
-                kept.append(_Position(state, record.parse_query_in() or _create_default_query(family, state)))
+                kept.append(_Position(state, record.parse_located_query() or _create_default_query(family, state)))
                 if len(kept) > MAX_STATES:
                     kept, stride = kept[::2], stride * 2
         state_count += len(chunk.records)
@@ -108,7 +108,9 @@ def _use_one_thread() -> Iterator[None]:
 
 def _run_reference(reference: Reference, positions: Sequence[_Position]) -> Iterator[dict[str, Any]]:
     remaining = iter(positions)
-    for batch in split_batches(StateBatch.from_states([x.state for x in positions]), _BATCH_STATES, _BATCH_PADDED_SIZE):
+    for batch in split_batches(
+        StateBatch.from_states([position.state for position in positions]), _BATCH_STATES, _BATCH_PADDED_SIZE
+    ):
         part = list(islice(remaining, len(batch)))
         with _use_one_thread():
             outputs: list[Any] = reference.evaluate([position.state for position in part])

@@ -117,7 +117,9 @@ class NetGraph(nn.Module):
         table: Tensor = self.edge_embedding.weight
         if "both" in self.arch.directions:
             table = torch.cat([table, table + self.from_parent])
-        labels = {key: [functional.embedding(x.label, table) for x in stages] for key, stages in batch.stages.items()}
+        labels = {
+            key: [functional.embedding(stage.label, table) for stage in stages] for key, stages in batch.stages.items()
+        }
         for direction, pass_blocks in zip(self.arch.directions, self._blocks, strict=True):
             for blocks, stage, label in zip(pass_blocks, batch.stages[direction], labels[direction], strict=True):
                 if stage.nodes.shape[0]:

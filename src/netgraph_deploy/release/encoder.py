@@ -25,7 +25,7 @@ def _require_value(key: str, actual: object, expected: object) -> None:
 
 
 def validate_encoder_config(config: Mapping[str, Any]) -> None:
-    """Refuse a config.json that was written for another encoder."""
+    """Reject a config.json that was written for another encoder."""
     for key in ("node_types", "value_bounds"):
         _require_value(key, config.get(key), ENCODER_CONFIG[key])
     feature_hash = config.get("feature_hash")
@@ -35,7 +35,7 @@ def validate_encoder_config(config: Mapping[str, Any]) -> None:
 
 
 def validate_vocabulary_settings(name: str, vocabulary: Mapping[str, Any]) -> None:
-    """Refuse a checkpoint's vocabulary whose ids another hash function produced. Absent settings pass."""
+    """Reject a checkpoint's vocabulary whose ids another hash function produced. Absent settings pass."""
     for key, expected in _VOCABULARY_SETTINGS.items():
         if vocabulary.get(key) is not None:
             _require_value(f"{name}.{key}", vocabulary[key], expected)

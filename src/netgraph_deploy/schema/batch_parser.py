@@ -19,13 +19,13 @@ _get_fields = itemgetter(*State._fields)
 def _validate_states(batch: StateBatch) -> StateBatch:
     """Find the states that may be invalid, and let `parse_state` name the cause."""
     node_counts, edge_counts = (offsets[1:] - offsets[:-1] for offsets in (batch.offsets, batch.edge_offsets))
-    is_suspect = (node_counts == 0) | (node_counts > MAX_TYPED_NODES) | (edge_counts > MAX_EDGES)
+    needs_validation = (node_counts == 0) | (node_counts > MAX_TYPED_NODES) | (edge_counts > MAX_EDGES)
     with_edges = edge_counts.nonzero()[0]
     if len(with_edges):
         starts, limits = batch.edge_offsets[with_edges], node_counts[with_edges]
         for ends in (batch.edge_child, batch.edge_parent):
-            is_suspect[with_edges] |= np.maximum.reduceat(ends.view(np.uint32), starts) >= limits
-    for state_index in is_suspect.nonzero()[0].tolist():
+            needs_validation[with_edges] |= np.maximum.reduceat(ends.view(np.uint32), starts) >= limits
+    for state_index in needs_validation.nonzero()[0].tolist():
         try:
             parse_state(batch.get_range(state_index, state_index + 1).arrays._asdict())
         except StateError as error:

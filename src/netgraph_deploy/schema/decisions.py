@@ -75,7 +75,9 @@ class DecisionQuery(NamedTuple):
                 leaf = option[node_scores.index(-math.inf)]
                 raise StateError(f"options[{option_index}] contains node index {leaf}, which is a leaf")
             top = max(node_scores)
-            logits.append(top if len(option) == 1 else top + math.log(sum(math.exp(x - top) for x in node_scores)))
+            logits.append(
+                top if len(option) == 1 else top + math.log(sum(math.exp(score - top) for score in node_scores))
+            )
         return np.array(logits)
 
     def create_decision(self, scores: Scores) -> Decision:

@@ -34,7 +34,7 @@ class WeightRecord(TypedDict):
 
 
 def parse_format_version(version: object) -> int:
-    """Refuse a format that a later release wrote."""
+    """Reject a format that a later release wrote."""
     supported = [str(number) for number in SUPPORTED_FORMAT_VERSIONS]
     if str(version) not in supported:
         raise InputError(

@@ -27,13 +27,13 @@ def generate_salts(source_hashes: Mapping[str, str], leaf_count: int, edge_label
     """Odd numbers that depend on the source, so that another model's cache never matches."""
     seed = repr(sorted(source_hashes.items()))
 
-    def generate(name: str, count: int) -> Keys:
+    def generate_keys(name: str, count: int) -> Keys:
         return np.asarray(np.frombuffer(hashlib.shake_256(f"{seed}/{name}".encode()).digest(8 * count), "<i8") | 1)
 
     return Salts(
-        nodes=generate("node", FIRST_KNOWN_LEAF + leaf_count),
-        buckets=generate("value", NO_BUCKET + 1),
-        upward_labels=generate("label", edge_label_count + 1),
-        downward_labels=generate("downward label", edge_label_count + 1),
-        state=generate("state", 2),
+        nodes=generate_keys("node", FIRST_KNOWN_LEAF + leaf_count),
+        buckets=generate_keys("value", NO_BUCKET + 1),
+        upward_labels=generate_keys("label", edge_label_count + 1),
+        downward_labels=generate_keys("downward label", edge_label_count + 1),
+        state=generate_keys("state", 2),
     )

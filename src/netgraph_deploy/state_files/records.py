@@ -13,7 +13,7 @@ from netgraph_deploy.schema.states import State
 type ReportProgress = Callable[[str, float | None], None]
 """Receives a description of the current step, and the completed share of the work if that is known."""
 
-DECISION_KINDS = ("priority", "attack", "target", "block", "use", "other")
+DECISION_TYPES = ("priority", "attack", "target", "block", "use", "other")
 STANDARD_INPUT = "standard input"
 
 
@@ -53,9 +53,9 @@ class StateRecord:
         return None if value is None else (self.path, str(value))
 
     @property
-    def kind(self) -> str:
-        """One of DECISION_KINDS. Without a `kind` key, attacks and blocks are among the targets."""
-        if (kind := self.fields.get("kind")) in DECISION_KINDS:
+    def decision_type(self) -> str:
+        """One of DECISION_TYPES. Without a `kind` key, attacks and blocks are among the targets."""
+        if (kind := self.fields.get("kind")) in DECISION_TYPES:
             return str(kind)
         graph_type = self.fields.get("graph_type")
         return HEADS.get(graph_type, "other") if isinstance(graph_type, int) else "other"
@@ -71,7 +71,7 @@ class StateRecord:
             return None
         return parse_query(self.fields.get("graph_type"), self.fields["options"], self.node_count)
 
-    def parse_query_in(self, _path: object = None) -> DecisionQuery | None:
+    def parse_located_query(self) -> DecisionQuery | None:
         """`parse_query`, whose error names the file and this record."""
         with add_error_context(self.full_location):
             return self.parse_query()

@@ -184,13 +184,13 @@ def test_a_missing_gpu_is_an_error_with_a_hint(small_bundle, backend, device, hi
         Evaluator(small_bundle, backend, device=device)
 
 
-def test_an_old_onnxruntime_gpu_is_refused(small_bundle, monkeypatch):
+def test_an_old_onnxruntime_gpu_is_rejected(small_bundle, monkeypatch):
     monkeypatch.setattr(sessions.ort, "get_available_providers", lambda: ["CUDAExecutionProvider"])
     monkeypatch.setattr(sessions.ort, "__version__", "1.31.2")
     with pytest.raises(SetupError, match=r"cuda backend requires ONNX Runtime 1\.32 or newer, but 1\.31\.2"):
         Evaluator(small_bundle, "cuda")
 
 
-def test_int8_is_refused_on_a_gpu(get_bundle):
+def test_int8_is_rejected_on_a_gpu(get_bundle):
     with pytest.raises(InputError, match="cpu backend only"):
         Evaluator(get_bundle("down-players-scaled", "int8"), "cuda")

@@ -62,7 +62,7 @@ def test_tensorrt_must_be_10_1_or_newer(install_libraries):
         library.import_tensorrt()
 
 
-def test_turing_is_refused_only_on_tensorrt_rtx(small_bundle, install_libraries, monkeypatch):
+def test_turing_is_rejected_only_on_tensorrt_rtx(small_bundle, install_libraries, monkeypatch):
     gpu = SimpleNamespace(name="Tesla T4", compute_capability=(7, 5))
     monkeypatch.setattr(executor, "CudaDevice", lambda *_: gpu)
     install_libraries(tensorrt_rtx="1.7")

@@ -184,7 +184,7 @@ def test_an_interrupted_batch_leaves_no_state_behind(model, release, monkeypatch
     assert_same_scores(evaluate_states(scorer, states[::-1]), Reference(release).evaluate(states[::-1]))
 
 
-def test_the_evaluator_loads_the_version_2_fixture_and_refuses_version_1():
+def test_the_evaluator_loads_the_version_2_fixture_and_rejects_version_1():
     golden = read_records(DATA / "bundle-v2" / "goldens.jsonl.gz")[0]
     with Evaluator(DATA / "bundle-v2", "triton", device="cpu") as net:
         decision = net.decide(golden["state"], golden["graph_type"], golden["options"])
@@ -202,6 +202,6 @@ def test_the_evaluator_loads_the_version_2_fixture_and_refuses_version_1():
         ("Tesla V100", (7, 0), "fp16", r"Tesla V100.*7\.5 or newer"),
     ],
 )
-def test_unsupported_gpus_and_precisions_are_refused_by_name(name, capability, precision, cause):
+def test_unsupported_gpus_and_precisions_are_rejected_by_name(name, capability, precision, cause):
     with pytest.raises(SetupError, match=cause):
         require_supported_device(DeviceProperties(torch.device("cpu"), name, capability, 40, 64 << 10), precision)

@@ -154,7 +154,8 @@ def test_the_plan_matches_the_exported_graph_and_lists_messages_in_edge_order(ba
     is_sent = ((types != NodeType.LEAF) | (release.leaves.lookup(batch.indices) >= 0))[child]
     rows = plan.rows.view(-1, layout.ROW_FIELDS.value)[: actual.computed_subtrees].tolist()
     labels = (
-        plan.messages.view(-1, layout.MESSAGE_FIELDS.value)[:, layout.LABEL_AND_KIND.value] >> layout.KIND_BITS.value
+        plan.messages.view(-1, layout.MESSAGE_FIELDS.value)[:, layout.LABEL_AND_ORIGIN.value]
+        >> layout.ORIGIN_BITS.value
     )
     assert (np.diff([types[node] for node, *_ in rows]) >= 0).all()
     for node, _, begin, end in rows:

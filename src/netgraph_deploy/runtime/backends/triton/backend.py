@@ -73,7 +73,7 @@ class TritonBackend:
             is_interpreted=not on_gpu,
         )
         self._max_rows = get_max_rows(self._arch, self._dtype)
-        self._lock, self._stamp, self._is_in_flight = InterruptSafeLock(), 0, False
+        self._lock, self._batch_id, self._is_in_flight = InterruptSafeLock(), 0, False
         self._stream = torch.cuda.Stream(self._device) if on_gpu else None  # type: ignore[no-untyped-call]
         self._caches: weakref.WeakSet[DeviceCache] = weakref.WeakSet()
         with self._use_stream():
@@ -146,8 +146,8 @@ class TritonBackend:
             len(batch),
         )
         launch = self._get_launcher(state_count, cache)
-        self._stamp += 1
-        host["header"][:] = state_count, batch.read is not None, self._stamp
+        self._batch_id += 1
+        host["header"][:] = state_count, batch.read is not None, self._batch_id
         host["offsets"][: state_count + 1], host["edge_offsets"][: state_count + 1] = batch.offsets, batch.edge_offsets
         host["indices"][:node_count], host["node_values"][:node_count] = batch.indices, batch.values
         host["edge_child"][:edge_count], host["edge_parent"][:edge_count] = batch.edge_child, batch.edge_parent

@@ -53,7 +53,9 @@ class Buffers:
         self.plan = self._allocate_plan(sizes.nodes + MAX_BATCH_STATES * (1 + arch.registers))
         row_counts = [sizes.misses] + [sizes.tokens] * (len(Activations._fields) - 1)
         shapes = zip(row_counts, _get_activation_shapes(arch, dtype), strict=True)
-        self.activations = Activations(*(self._allocate(rows * width, kind) for rows, (width, kind) in shapes))
+        self.activations = Activations(
+            *(self._allocate(rows * width, field_dtype) for rows, (width, field_dtype) in shapes)
+        )
 
     def _allocate(self, size: int, dtype: torch.dtype = torch.int32) -> torch.Tensor:
         return torch.zeros(size, dtype=dtype, device=self._device)
@@ -87,7 +89,7 @@ class Buffers:
         return Plan(
             counters=allocate(layout.COUNTER_COUNT.value),
             row_counts=allocate(layout.COUNTER_COUNT.value),
-            stamp=allocate(1, torch.int64),
+            batch_id=allocate(1, torch.int64),
             states=allocate(MAX_BATCH_STATES * layout.STATE_FIELDS.value),
             node_rows=allocate(nodes),
             node_values=allocate(nodes),
@@ -113,7 +115,7 @@ class Buffers:
             token_biases=allocate(positions, torch.float32),
             query_tokens=allocate(positions),
             miss_table_keys=allocate(2 * nodes, torch.int64),
-            miss_table_owners=allocate(2 * nodes).fill_(layout.NO_OWNER.value),
+            miss_table_first_nodes=allocate(2 * nodes).fill_(layout.NO_NODE.value),
             miss_table_ranks=allocate(2 * nodes),
             miss_slots=allocate(nodes),
             rows=allocate(nodes * layout.ROW_FIELDS.value),

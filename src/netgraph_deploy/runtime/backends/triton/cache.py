@@ -18,8 +18,10 @@ def get_default_entry_count(arch: Architecture) -> int:
 
 def _allocate_table(capacity: int, entry_width: int, device: torch.device) -> CacheTable:
     slot_count = max(capacity, 1)  # with the cache off, lookups read one slot that stays empty
-    keys, stamps, claims = (torch.zeros(slot_count, dtype=torch.int64, device=device) for _ in range(3))
-    return CacheTable(keys, stamps, claims, torch.zeros(slot_count, entry_width, dtype=torch.float32, device=device))
+    keys, batch_ids, writer_ids = (torch.zeros(slot_count, dtype=torch.int64, device=device) for _ in range(3))
+    return CacheTable(
+        keys, batch_ids, writer_ids, torch.zeros(slot_count, entry_width, dtype=torch.float32, device=device)
+    )
 
 
 class DeviceCache:
@@ -42,4 +44,4 @@ class DeviceCache:
             self._is_reset_pending = False
             for table in (self.subtrees, self.results):
                 table.keys.zero_()
-                table.stamps.zero_()
+                table.batch_ids.zero_()

@@ -1,4 +1,4 @@
-"""The properties of the GPU that the kernels run on, and which GPUs and precisions are refused."""
+"""The properties of the GPU that the kernels run on, and which GPUs and precisions are rejected."""
 
 from dataclasses import dataclass
 

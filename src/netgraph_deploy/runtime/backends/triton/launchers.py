@@ -19,7 +19,7 @@ from netgraph_deploy.runtime.backends.triton.kernels.outputs import write_output
 from netgraph_deploy.runtime.backends.triton.kernels.states import plan_states_kernel
 from netgraph_deploy.runtime.backends.triton.profiles import Profile, Tile, get_block_size
 from netgraph_deploy.runtime.backends.triton.records import Linear, Tables
-from netgraph_deploy.runtime.backends.triton.tables import MESSAGE_KINDS, list_local_blocks
+from netgraph_deploy.runtime.backends.triton.tables import MESSAGE_MASKS, list_local_blocks
 from netgraph_deploy.runtime.backends.triton.weights import Weights
 from netgraph_deploy.schema.architecture import Architecture
 
@@ -44,7 +44,7 @@ class BatchLauncher:
         self._model, self._buffers, self._cache, self._profile = model, buffers, cache, profile
         self._arch, self._plan, self._activations = model.arch, buffers.plan, buffers.activations
         self._grid = model.multiprocessor_count * profile.programs_per_multiprocessor
-        self._kinds = reduce(or_, (MESSAGE_KINDS[direction] for direction in model.arch.directions))
+        self._message_mask = reduce(or_, (MESSAGE_MASKS[direction] for direction in model.arch.directions))
 
     def _launch(self, kernel: Any, program_count: int, *arguments: object, **options: object) -> None:
         kernel[(program_count,)](*arguments, **options, **COMPILER_OPTIONS)
@@ -64,7 +64,7 @@ class BatchLauncher:
         self._launch(
             plan_states_kernel, state_count, self._buffers.host, tables, self._plan, cache.subtrees, cache.results,
             cache.subtree_capacity, cache.result_capacity, len(self._plan.miss_table_keys) - 1,
-            KINDS=self._kinds, MAX_ROUNDS=arch.hash_depth, CONSTANT_COUNT=1 + arch.registers,
+            MESSAGE_MASK=self._message_mask, MAX_ROUNDS=arch.hash_depth, CONSTANT_COUNT=1 + arch.registers,
             IS_SCALED=arch.value_encoding == "scaled", HIDE_DECIDER=arch.hide_decider, VALUE_TOKEN=arch.value_token,
             BLOCK=_PLAN_BLOCK, COMPARE_BLOCK=_COMPARE_BLOCK, num_warps=_PLAN_WARPS, num_stages=1,
         )  # fmt: skip
@@ -74,7 +74,7 @@ class BatchLauncher:
         arch, cache, tables, sizes = self._arch, self._cache, self._model.tables, self._buffers.sizes
         self._launch(
             plan_messages_kernel, 2 * self._grid, tables, self._plan, cache.subtrees, cache.subtree_capacity,
-            sizes.tokens, sizes.misses, KINDS=self._kinds, HIDE_DECIDER=arch.hide_decider,
+            sizes.tokens, sizes.misses, MESSAGE_MASK=self._message_mask, HIDE_DECIDER=arch.hide_decider,
             HAS_FROM_PARENT="both" in arch.directions, BLOCK=1024, num_warps=8, num_stages=1,
         )  # fmt: skip
 

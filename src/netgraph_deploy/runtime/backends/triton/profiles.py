@@ -157,23 +157,23 @@ def _fit_profile(profile: Profile, arch: Architecture, operand_bytes: int, limit
     def estimate_feed_forward(tile: Tile) -> int:
         return operand_bytes * (width * (tile.m + 2 * tile.stages * tile.n) + tile.m * tile.n)
 
-    def fit(tile: Tile, estimate: Callable[[Tile], int]) -> Tile:
+    def fit_tile(tile: Tile, estimate: Callable[[Tile], int]) -> Tile:
         while estimate(tile) > limit and (smaller := _shrink_tile(tile)):
             tile = smaller
         return tile
 
-    feed_forward = profile.feed_forward and fit(profile.feed_forward, estimate_feed_forward)
+    feed_forward = profile.feed_forward and fit_tile(profile.feed_forward, estimate_feed_forward)
     # The fused kernel gives all its phases one stage count.
     local_up = (
         replace(profile.local_up, stages=profile.local_down.stages) if profile.fused_programs else profile.local_up
     )
     return replace(
         profile,
-        local_up=fit(local_up, estimate_up),
-        local_down=fit(profile.local_down, estimate_down),
-        global_up=fit(profile.global_up, estimate_up),
-        global_down=fit(profile.global_down, estimate_down),
-        global_attention=fit(profile.global_attention, estimate_attention),
+        local_up=fit_tile(local_up, estimate_up),
+        local_down=fit_tile(profile.local_down, estimate_down),
+        global_up=fit_tile(profile.global_up, estimate_up),
+        global_down=fit_tile(profile.global_down, estimate_down),
+        global_attention=fit_tile(profile.global_attention, estimate_attention),
         # With fewer rows, streaming both layers' weights through each program costs more than fusing saves.
         feed_forward=feed_forward if feed_forward and feed_forward.m >= 64 else None,
     )

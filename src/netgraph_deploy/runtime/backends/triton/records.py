@@ -52,7 +52,7 @@ class Plan(NamedTuple):
     counters: Tensor
     row_counts: Tensor
     """The counters that size the network's work; zeros if the batch does not fit the buffers."""
-    stamp: Tensor
+    batch_id: Tensor
     states: Tensor
     node_rows: Tensor
     node_values: Tensor
@@ -79,7 +79,7 @@ class Plan(NamedTuple):
     query_tokens: Tensor
     miss_table_keys: Tensor
     """An open-addressing table of this batch's uncached subtrees. It is empty between batches."""
-    miss_table_owners: Tensor
+    miss_table_first_nodes: Tensor
     miss_table_ranks: Tensor
     miss_slots: Tensor
     rows: Tensor
@@ -90,9 +90,9 @@ class CacheTable(NamedTuple):
     """A key may be in one of two slots, and replaces the older of them."""
 
     keys: Tensor
-    stamps: Tensor
-    claims: Tensor
-    """Of the new keys of a batch that select one slot, that with the largest claim is stored."""
+    batch_ids: Tensor
+    writer_ids: Tensor
+    """Of the new keys of a batch that select one slot, that with the largest writer id is stored."""
     rows: Tensor
 
 

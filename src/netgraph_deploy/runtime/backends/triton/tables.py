@@ -17,7 +17,7 @@ from netgraph_deploy.schema.salts import generate_salts
 # Feature ids are hashes, so a table this sparse needs two or three probes.
 _SLOTS_PER_ID = 64
 
-MESSAGE_KINDS: dict[Direction, int] = {
+MESSAGE_MASKS: dict[Direction, int] = {
     "up": layout.FROM_LEAF_CHILD.value | layout.FROM_TYPED_CHILD.value,
     "down": layout.FROM_LEAF_CHILD.value | layout.FROM_PARENT.value,
     "both": layout.FROM_LEAF_CHILD.value | layout.FROM_TYPED_CHILD.value | layout.FROM_PARENT.value,
@@ -69,6 +69,12 @@ def create_schedule(arch: Architecture, device: torch.device) -> torch.Tensor:
         order = arch.get_stage_order(direction)
         earlier_types = order[: order.index(node_type)]
         records.append(
-            [pass_index, int(node_type), depth, MESSAGE_KINDS[direction], sum(1 << x for x in earlier_types)]
+            [
+                pass_index,
+                int(node_type),
+                depth,
+                MESSAGE_MASKS[direction],
+                sum(1 << earlier for earlier in earlier_types),
+            ]
         )
     return torch.tensor(records, dtype=torch.int32, device=device)

@@ -119,21 +119,21 @@ class _WeightReader:
 def load_weights(model: ModelFile, device: torch.device) -> Weights:
     reader, arch = _WeightReader(model), model.info.architecture
 
-    def convert(array: Array, dtype: torch.dtype = torch.float32) -> torch.Tensor:
+    def to_tensor(array: Array, dtype: torch.dtype = torch.float32) -> torch.Tensor:
         return torch.from_numpy(np.ascontiguousarray(array, np.float32)).to(device).to(dtype)
 
     def convert_layer(layer: Layer) -> Linear:
-        return Linear(convert(layer[0], DTYPES[model.info.precision]), convert(layer[1]))
+        return Linear(to_tensor(layer[0], DTYPES[model.info.precision]), to_tensor(layer[1]))
 
     def stack_layers(*layers: Linear) -> Linear:
-        return Linear(torch.stack([x.weight for x in layers]), torch.stack([x.bias for x in layers]))
+        return Linear(torch.stack([layer.weight for layer in layers]), torch.stack([layer.bias for layer in layers]))
 
     local_names = [get_local_block_name(*block) for block in list_local_blocks(arch)]
     local_blocks = [list(map(convert_layer, reader.read_local_block(name))) for name in local_names]
     global_names = map(get_global_block_name, range(arch.global_layers))
     head_hidden, head_output = map(convert_layer, reader.read_head_layers())
     return Weights(
-        embeddings=Embeddings(*map(convert, reader.read_embeddings())),
+        embeddings=Embeddings(*map(to_tensor, reader.read_embeddings())),
         local_blocks=Block(*map(stack_layers, *local_blocks)),
         global_blocks=[Block(*map(convert_layer, reader.read_global_block(name))) for name in global_names],
         head_hidden=head_hidden,

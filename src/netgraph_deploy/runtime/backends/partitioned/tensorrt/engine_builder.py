@@ -63,7 +63,7 @@ def _add_profiles(builder: Any, config: Any, partitioned: PartitionedModel, info
 
 
 def attach_timing_cache(config: Any, path: Path) -> Any:
-    """TensorRT rejects a cache that is damaged or from another device; the build then starts with an empty one."""
+    """TensorRT rejects a cache that is corrupt or from another device; the build then starts with an empty one."""
     for content in (path.read_bytes() if path.exists() else b"", b""):
         timings = config.create_timing_cache(content)
         if timings is not None and config.set_timing_cache(timings, False):

@@ -5,12 +5,12 @@ import triton.language as tl
 
 from netgraph_deploy.runtime.backends.triton.kernels.layout import (
     BLOCK_EARLIER_TYPES,
-    BLOCK_KINDS,
+    BLOCK_MESSAGE_MASK,
     BLOCK_PASS,
     BLOCK_TYPE,
-    KIND_BITS,
-    LABEL_AND_KIND,
+    LABEL_AND_ORIGIN,
     MESSAGE_FIELDS,
+    ORIGIN_BITS,
     QUERY_BEGIN,
     QUERY_END,
     ROW_FIELDS,
@@ -71,7 +71,7 @@ def attend_to_messages(
     In its first block a node is its type's embedding, and its query is `constant_query`.
     """
     pass_index, node_type = tl.load(block + BLOCK_PASS), tl.load(block + BLOCK_TYPE)
-    kinds, earlier_types = tl.load(block + BLOCK_KINDS), tl.load(block + BLOCK_EARLIER_TYPES)
+    message_mask, earlier_types = tl.load(block + BLOCK_MESSAGE_MASK), tl.load(block + BLOCK_EARLIER_TYPES)
     column = tl.arange(0, BLOCK_WIDTH)[None, :]
     column_mask = get_range_mask(column, WIDTH, BLOCK_WIDTH)
     group_count: tl.constexpr = (HEADS + BLOCK_HEADS - 1) // BLOCK_HEADS
@@ -93,11 +93,11 @@ def attend_to_messages(
         for start in range(begin, end, BLOCK_TOKENS):
             index = start + tl.arange(0, BLOCK_TOKENS)
             message, in_range = plan.messages + index * MESSAGE_FIELDS, index < end
-            label_and_kind = tl.load(message + LABEL_AND_KIND, in_range, 0)
+            label_and_origin = tl.load(message + LABEL_AND_ORIGIN, in_range, 0)
             sender_row = tl.load(message + SENDER_ROW, in_range, 0)[:, None]
             entry = tl.load(message + SENDER_ENTRY, in_range, 0)[:, None]
             value = tl.load(message + SENDER_VALUE, in_range, 0)[:, None]
-            is_sent = (label_and_kind & kinds) != 0
+            is_sent = (label_and_origin & message_mask) != 0
             mask, is_leaf = is_sent[:, None] & column_mask, sender_row >= UNKNOWN_LEAF
             # A sender of an earlier stage has completed this pass already.
             last_pass = pass_index - 1 + ((earlier_types >> tl.minimum(sender_row, UNKNOWN_LEAF)) & 1)
@@ -110,7 +110,7 @@ def attend_to_messages(
                 token += value.to(tl.float32) * tl.load(embeddings.leaf_values + column, column_mask, 0.0)
             else:
                 token += tl.load(embeddings.leaf_values + value * WIDTH + column, mask & is_leaf, 0.0)
-            token += tl.load(embeddings.labels + (label_and_kind >> KIND_BITS)[:, None] * WIDTH + column, mask, 0.0)
+            token += tl.load(embeddings.labels + (label_and_origin >> ORIGIN_BITS)[:, None] * WIDTH + column, mask, 0.0)
             token = normalize_rows(token, column_mask, WIDTH)
 
             score = tl.where(is_sent[None, :], tl.sum(query[:, None, :] * token[None, :, :], 2), float("-inf"))

@@ -3,7 +3,7 @@
 import triton
 import triton.language as tl
 
-from netgraph_deploy.runtime.backends.triton.kernels.layout import CLAIM_BITS
+from netgraph_deploy.runtime.backends.triton.kernels.layout import WRITER_BITS
 from netgraph_deploy.runtime.backends.triton.records import CacheTable
 
 
@@ -39,15 +39,15 @@ def find_cache_slot(cache: CacheTable, capacity: tl.tensor, key: tl.tensor, mask
 
 @triton.jit
 def select_older_slot(cache: CacheTable, capacity: tl.tensor, key: tl.tensor) -> tl.tensor:
-    """Only the last kernel writes stamps, so the choice does not depend on the order of the programs."""
+    """Only the last kernel writes batch ids, so the choice does not depend on the order of the programs."""
     first, second = get_cache_slots(key, capacity)
-    return tl.where(tl.load(cache.stamps + second) < tl.load(cache.stamps + first), second, first)
+    return tl.where(tl.load(cache.batch_ids + second) < tl.load(cache.batch_ids + first), second, first)
 
 
 @triton.jit
-def create_claim(stamp: tl.tensor, index: tl.tensor) -> tl.tensor:
-    """Stamps only grow, so claims never need clearing."""
-    return (stamp << CLAIM_BITS) | index
+def create_writer_id(batch_id: tl.tensor, index: tl.tensor) -> tl.tensor:
+    """Batch ids only grow, so writer ids never need clearing."""
+    return (batch_id << WRITER_BITS) | index
 
 
 @triton.jit

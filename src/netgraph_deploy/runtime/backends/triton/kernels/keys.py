@@ -15,7 +15,7 @@ from netgraph_deploy.runtime.backends.triton.kernels.layout import (
     MAX_VALUE,
     MIN_VALUE,
     NO_BUCKET,
-    NO_OWNER,
+    NO_NODE,
     NODE_TABLE,
     UNKNOWN_EDGE_COUNT,
     UNKNOWN_LEAF,
@@ -78,17 +78,17 @@ def look_up_nodes(
         typed_index = typed_count + tl.cumsum(is_typed.to(tl.int32), 0) - 1
         tl.store(plan.typed_nodes + node_begin + typed_index, node, is_typed)
         tl.store(plan.position_sums + position_begin + typed_index, 0, is_typed)
-        tl.store(plan.position_nodes + position_begin + typed_index, NO_OWNER, is_typed)
+        tl.store(plan.position_nodes + position_begin + typed_index, NO_NODE, is_typed)
         typed_count += tl.sum(is_typed.to(tl.int32), 0)
     return typed_count
 
 
 @triton.jit
-def get_message_masks(child_row: tl.tensor, parent_row: tl.tensor, KINDS: tl.constexpr) -> tl.tensor:
+def get_message_masks(child_row: tl.tensor, parent_row: tl.tensor, MESSAGE_MASK: tl.constexpr) -> tl.tensor:
     """Whether an edge sends a token to its parent, and to its child, in any pass."""
     has_typed_child = child_row < UNKNOWN_LEAF
-    is_sender = (child_row > UNKNOWN_LEAF) | (has_typed_child & ((FROM_TYPED_CHILD & KINDS) != 0))
-    return is_sender & (parent_row < UNKNOWN_LEAF), has_typed_child & ((FROM_PARENT & KINDS) != 0)
+    is_sender = (child_row > UNKNOWN_LEAF) | (has_typed_child & ((FROM_TYPED_CHILD & MESSAGE_MASK) != 0))
+    return is_sender & (parent_row < UNKNOWN_LEAF), has_typed_child & ((FROM_PARENT & MESSAGE_MASK) != 0)
 
 
 @triton.jit
@@ -99,7 +99,7 @@ def look_up_edges(
     node_begin: tl.tensor,
     edge_begin: tl.tensor,
     edge_end: tl.tensor,
-    KINDS: tl.constexpr,
+    MESSAGE_MASK: tl.constexpr,
     HIDE_DECIDER: tl.constexpr,
     VALUE_TOKEN: tl.constexpr,
     BLOCK: tl.constexpr,
@@ -125,12 +125,12 @@ def look_up_edges(
         if VALUE_TOKEN == "players":
             tl.atomic_or(plan.node_flags + parent, IS_DECIDER, mask & (child_row == decision_row), sem="relaxed")
         child_row = hide_decision_leaf(child_row, decision_row, HIDE_DECIDER)
-        is_upward, is_downward = get_message_masks(child_row, parent_row, KINDS)
+        is_upward, is_downward = get_message_masks(child_row, parent_row, MESSAGE_MASK)
         from_leaf = is_upward & (child_row > UNKNOWN_LEAF)
         term = mix_key(tl.load(plan.node_keys + child, from_leaf, 0)) * tl.load(tables.upward_salts + label)
         tl.atomic_add(plan.node_keys + parent, term, from_leaf, sem="relaxed")
         tl.atomic_add(plan.node_degrees + parent, 1, is_upward, sem="relaxed")
-        if FROM_PARENT & KINDS:
+        if FROM_PARENT & MESSAGE_MASK:
             from_leaf = is_downward & (parent_row >= UNKNOWN_LEAF)
             term = mix_key(tl.load(plan.node_keys + parent, from_leaf, 0)) * tl.load(tables.downward_salts + label)
             tl.atomic_add(plan.node_keys + child, term, from_leaf, sem="relaxed")
@@ -150,7 +150,7 @@ def propagate_keys(
     plan: Plan,
     edge_begin: tl.tensor,
     typed_edge_count: tl.tensor,
-    KINDS: tl.constexpr,
+    MESSAGE_MASK: tl.constexpr,
     MAX_ROUNDS: tl.constexpr,
 ) -> None:
     """Each round extends the keys by one typed edge, by adding the change in that edge's term, until none changes."""
@@ -164,17 +164,17 @@ def propagate_keys(
     round_count, changed = 0, 1
     while (changed > 0) & (round_count < MAX_ROUNDS):
         upward_change, downward_change = tl.zeros_like(upward_salt), tl.zeros_like(upward_salt)
-        if FROM_TYPED_CHILD & KINDS:
+        if FROM_TYPED_CHILD & MESSAGE_MASK:
             upward_change = mix_key(tl.load(plan.node_keys + child, mask, 0, volatile=True)) * upward_salt - upward_term
-        if FROM_PARENT & KINDS:
+        if FROM_PARENT & MESSAGE_MASK:
             downward_change = (
                 mix_key(tl.load(plan.node_keys + parent, mask, 0, volatile=True)) * downward_salt - downward_term
             )
         changed = tl.max(((upward_change | downward_change) != 0).to(tl.int32), 0)
         tl.debug_barrier()  # every lane has read this round's keys
-        if FROM_TYPED_CHILD & KINDS:
+        if FROM_TYPED_CHILD & MESSAGE_MASK:
             tl.atomic_add(plan.node_keys + parent, upward_change, upward_change != 0, sem="relaxed")
-        if FROM_PARENT & KINDS:
+        if FROM_PARENT & MESSAGE_MASK:
             tl.atomic_add(plan.node_keys + child, downward_change, downward_change != 0, sem="relaxed")
         tl.debug_barrier()
         upward_term += upward_change

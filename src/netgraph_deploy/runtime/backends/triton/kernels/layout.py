@@ -13,7 +13,7 @@ MAX_POSITIONS = tl.constexpr(1024)
 MAX_TYPED_EDGES = tl.constexpr(1024)
 
 # HostBuffers.header
-HEADER_STATE_COUNT, HEADER_HAS_READ, HEADER_STAMP, HEADER_SIZE = map(tl.constexpr, range(4))
+HEADER_STATE_COUNT, HEADER_HAS_READ, HEADER_BATCH_ID, HEADER_SIZE = map(tl.constexpr, range(4))
 
 # Plan.counters and Plan.row_counts. The first eight count the uncached subtrees by node type.
 (
@@ -49,12 +49,12 @@ COUNTER_COUNT = tl.constexpr(32)
 ROW_NODE, ROW_CACHE_SLOT, ROW_MESSAGE_BEGIN, ROW_MESSAGE_END, ROW_FIELDS = map(tl.constexpr, range(5))
 
 # Plan.messages. An entry is a cache slot, or -1 minus a row of Activations.new_hidden.
-SENDER_ROW, SENDER_ENTRY, SENDER_VALUE, LABEL_AND_KIND, MESSAGE_FIELDS = map(tl.constexpr, range(5))
-# The kinds of message, as bits below the label's row.
-FROM_LEAF_CHILD, FROM_TYPED_CHILD, FROM_PARENT, KIND_BITS = map(tl.constexpr, (1, 2, 4, 3))
+SENDER_ROW, SENDER_ENTRY, SENDER_VALUE, LABEL_AND_ORIGIN, MESSAGE_FIELDS = map(tl.constexpr, range(5))
+# The origins of a message, as bits below the label's row.
+FROM_LEAF_CHILD, FROM_TYPED_CHILD, FROM_PARENT, ORIGIN_BITS = map(tl.constexpr, (1, 2, 4, 3))
 
 # The schedule: one record per local block.
-BLOCK_PASS, BLOCK_TYPE, BLOCK_DEPTH, BLOCK_KINDS, BLOCK_EARLIER_TYPES, BLOCK_FIELDS = map(tl.constexpr, range(6))
+BLOCK_PASS, BLOCK_TYPE, BLOCK_DEPTH, BLOCK_MESSAGE_MASK, BLOCK_EARLIER_TYPES, BLOCK_FIELDS = map(tl.constexpr, range(6))
 
 # Tables.sizes
 NODE_TABLE, LABEL_TABLE, DECISION_ROW, LABEL_ROW_COUNT = map(tl.constexpr, (0, 2, 4, 5))
@@ -65,9 +65,9 @@ IS_READ, IS_DECIDER = map(tl.constexpr, (1, 2))
 # Activations.scores has priority, target, the two use logits and the value, padded to a matmul's smallest width.
 USE_COLUMN, VALUE_COLUMN, SCORE_WIDTH = map(tl.constexpr, (2, 4, 16))
 
-# A claim is the batch's stamp, then a node or state index. An owner is a node index, then its state's.
-CLAIM_BITS, OWNER_BITS = map(tl.constexpr, (24, 10))
-OWNER_MASK, NO_OWNER = map(tl.constexpr, (2**OWNER_BITS.value - 1, 2**31 - 1))
+# A writer id is the batch id, then a node or state index. A first node is a node index, then the index of its state.
+WRITER_BITS, STATE_BITS = map(tl.constexpr, (24, 10))
+STATE_MASK, NO_NODE = map(tl.constexpr, (2**STATE_BITS.value - 1, 2**31 - 1))
 
 ROOT, PLAYER = tl.constexpr(NodeType.ROOT.value), tl.constexpr(NodeType.PLAYER.value)
 UNKNOWN_LEAF = tl.constexpr(onnx_names.UNKNOWN_LEAF)

@@ -3,7 +3,7 @@
 import triton
 import triton.language as tl
 
-from netgraph_deploy.runtime.backends.triton.kernels.hash_tables import create_claim, select_older_slot
+from netgraph_deploy.runtime.backends.triton.kernels.hash_tables import create_writer_id, select_older_slot
 from netgraph_deploy.runtime.backends.triton.kernels.keys import get_message_masks, hide_decision_leaf
 from netgraph_deploy.runtime.backends.triton.kernels.layout import (
     COUNTER_COUNT,
@@ -13,15 +13,13 @@ from netgraph_deploy.runtime.backends.triton.kernels.layout import (
     FROM_LEAF_CHILD,
     FROM_PARENT,
     FROM_TYPED_CHILD,
-    KIND_BITS,
-    LABEL_AND_KIND,
+    LABEL_AND_ORIGIN,
     LABEL_ROW_COUNT,
     MESSAGE_COUNT,
     MESSAGE_FIELDS,
     MISS_COUNT,
+    ORIGIN_BITS,
     OUT_OF_RANGE_COUNT,
-    OWNER_BITS,
-    OWNER_MASK,
     ROW_CACHE_SLOT,
     ROW_FIELDS,
     ROW_MESSAGE_BEGIN,
@@ -30,7 +28,9 @@ from netgraph_deploy.runtime.backends.triton.kernels.layout import (
     SENDER_ENTRY,
     SENDER_ROW,
     SENDER_VALUE,
+    STATE_BITS,
     STATE_FIELDS,
+    STATE_MASK,
     TOKEN_COUNT,
     UNKNOWN_LEAF,
 )
@@ -55,7 +55,7 @@ def resolve_entry(plan: Plan, entry: tl.tensor, node_type: tl.tensor) -> tl.tens
 
 @triton.jit
 def append_messages(
-    plan: Plan, end: tl.tensor, sender: tl.tensor, sender_row: tl.tensor, label_and_kind: tl.tensor, mask: tl.tensor
+    plan: Plan, end: tl.tensor, sender: tl.tensor, sender_row: tl.tensor, label_and_origin: tl.tensor, mask: tl.tensor
 ) -> tl.tensor:
     """Returns the new end. Messages keep the order of their edges, which fixes the order of the float sums."""
     is_typed = mask & (sender_row < UNKNOWN_LEAF)
@@ -64,7 +64,7 @@ def append_messages(
     tl.store(message + SENDER_ROW, sender_row, mask)
     tl.store(message + SENDER_ENTRY, resolve_entry(plan, entry, sender_row), mask)
     tl.store(message + SENDER_VALUE, tl.load(plan.node_values + sender, mask, 0), mask)
-    tl.store(message + LABEL_AND_KIND, label_and_kind, mask)
+    tl.store(message + LABEL_AND_ORIGIN, label_and_origin, mask)
     return end + tl.sum(mask.to(tl.int32), 0)
 
 
@@ -76,7 +76,7 @@ def plan_messages_kernel(
     subtree_capacity: tl.tensor,
     max_tokens: tl.tensor,
     max_misses: tl.tensor,
-    KINDS: tl.constexpr,
+    MESSAGE_MASK: tl.constexpr,
     HIDE_DECIDER: tl.constexpr,
     HAS_FROM_PARENT: tl.constexpr,
     BLOCK: tl.constexpr,
@@ -90,13 +90,13 @@ def plan_messages_kernel(
 
     for miss in range(tl.program_id(0), tl.where(fits, miss_count, 0), tl.num_programs(0)):
         slot = tl.load(plan.miss_slots + miss)
-        owner = tl.load(plan.miss_table_owners + slot)
-        node, state = owner >> OWNER_BITS, plan.states + (owner & OWNER_MASK) * STATE_FIELDS
+        first_node = tl.load(plan.miss_table_first_nodes + slot)
+        node, state = first_node >> STATE_BITS, plan.states + (first_node & STATE_MASK) * STATE_FIELDS
         node_type, degree = tl.load(plan.node_rows + node), tl.load(plan.node_degrees + node)
         edge_begin, edge_end = tl.load(state + EDGE_BEGIN), tl.load(state + EDGE_END)
         row = plan.rows + (get_first_row(plan.counters, node_type) + tl.load(plan.miss_table_ranks + slot)) * ROW_FIELDS
         cache_slot = select_older_slot(subtrees, subtree_capacity, tl.load(plan.miss_table_keys + slot))
-        tl.atomic_max(subtrees.claims + cache_slot, create_claim(tl.load(plan.stamp), node), sem="relaxed")
+        tl.atomic_max(subtrees.writer_ids + cache_slot, create_writer_id(tl.load(plan.batch_id), node), sem="relaxed")
         end = tl.atomic_add(plan.counters + MESSAGE_COUNT, degree, sem="relaxed")
         tl.store(row + ROW_NODE, node)
         tl.store(row + ROW_CACHE_SLOT, cache_slot)
@@ -113,13 +113,13 @@ def plan_messages_kernel(
             label = tl.load(plan.edge_label + edge, mask, 0)
             child_row = hide_decision_leaf(tl.load(plan.node_rows + child, mask, 0), decision_row, HIDE_DECIDER)
             parent_row = hide_decision_leaf(tl.load(plan.node_rows + parent, mask, 0), decision_row, HIDE_DECIDER)
-            is_upward, is_downward = get_message_masks(child_row, parent_row, KINDS)
-            kind = tl.where(child_row < UNKNOWN_LEAF, FROM_TYPED_CHILD, FROM_LEAF_CHILD)
+            is_upward, is_downward = get_message_masks(child_row, parent_row, MESSAGE_MASK)
+            origin = tl.where(child_row < UNKNOWN_LEAF, FROM_TYPED_CHILD, FROM_LEAF_CHILD)
             end = append_messages(
-                plan, end, child, child_row, (label << KIND_BITS) | kind, is_upward & (parent == node)
+                plan, end, child, child_row, (label << ORIGIN_BITS) | origin, is_upward & (parent == node)
             )
-            if FROM_PARENT & KINDS:
+            if FROM_PARENT & MESSAGE_MASK:
                 if HAS_FROM_PARENT:
                     label += tl.load(tables.sizes + LABEL_ROW_COUNT) + 1
-                label_and_kind = (label << KIND_BITS) | FROM_PARENT
-                end = append_messages(plan, end, parent, parent_row, label_and_kind, is_downward & (child == node))
+                label_and_origin = (label << ORIGIN_BITS) | FROM_PARENT
+                end = append_messages(plan, end, parent, parent_row, label_and_origin, is_downward & (child == node))

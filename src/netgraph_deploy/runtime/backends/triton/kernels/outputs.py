@@ -6,12 +6,12 @@ Nothing here reads a cache's rows, so its writes race with no reader.
 import triton
 import triton.language as tl
 
-from netgraph_deploy.runtime.backends.triton.kernels.hash_tables import create_claim
+from netgraph_deploy.runtime.backends.triton.kernels.hash_tables import create_writer_id
 from netgraph_deploy.runtime.backends.triton.kernels.layout import (
     COUNTER_COUNT,
     IS_READ,
     MISS_COUNT,
-    NO_OWNER,
+    NO_NODE,
     NODE_BEGIN,
     NODE_END,
     POSITION_COUNT,
@@ -94,11 +94,11 @@ def write_state(
         non_finite_count += tl.sum((~is_finite(state_row)).to(tl.int32), 0)
         state_row = tl.where(non_finite_count > 0, float("nan"), state_row)
 
-        slot, stamp = tl.load(record + RESULT_SLOT), tl.load(plan.stamp)
+        slot, batch_id = tl.load(record + RESULT_SLOT), tl.load(plan.batch_id)
         if (
             (non_finite_count == 0)
             & (result_capacity > 0)
-            & (tl.load(results.claims + slot) == create_claim(stamp, state))
+            & (tl.load(results.writer_ids + slot) == create_writer_id(batch_id, state))
         ):
             entry = results.rows + slot * (RESULT_TOKENS * RESULT_WIDTH)
             tl.store(entry + column, state_row)
@@ -112,7 +112,7 @@ def write_state(
                 tl.store(row + 1, load_result(plan, scores, position, 1, is_stored), is_stored)
                 tl.store(row + RESULT_WIDTH - 1, flag, is_stored)
             tl.store(results.keys + slot, tl.load(plan.state_keys + state))
-            tl.store(results.stamps + slot, stamp)
+            tl.store(results.batch_ids + slot, batch_id)
     tl.store(host.state_scores + state * RESULT_WIDTH + column, state_row)
 
 
@@ -126,11 +126,11 @@ def store_subtrees(
     ENTRY_WIDTH: tl.constexpr,
     BLOCK_ENTRY: tl.constexpr,
 ) -> None:
-    record, stamp = plan.rows + row * ROW_FIELDS, tl.load(plan.stamp)
+    record, batch_id = plan.rows + row * ROW_FIELDS, tl.load(plan.batch_id)
     node, slot = tl.load(record + ROW_NODE, mask, 0), tl.load(record + ROW_CACHE_SLOT, mask, 0)
     column = tl.arange(0, BLOCK_ENTRY)[None, :]
     hidden = tl.load(new_hidden + row[:, None] * ENTRY_WIDTH + column, mask[:, None] & (column < ENTRY_WIDTH), 0.0)
-    mask &= (tl.load(subtrees.claims + slot) == create_claim(stamp, node)) & (
+    mask &= (tl.load(subtrees.writer_ids + slot) == create_writer_id(batch_id, node)) & (
         tl.min(is_finite(hidden).to(tl.int32), 1) > 0
     )
     tl.store(
@@ -139,7 +139,7 @@ def store_subtrees(
         mask[:, None] & (column < ENTRY_WIDTH),
     )
     tl.store(subtrees.keys + slot, tl.load(plan.node_keys + node) | 1, mask)
-    tl.store(subtrees.stamps + slot, stamp, mask)
+    tl.store(subtrees.batch_ids + slot, batch_id, mask)
 
 
 @triton.jit(do_not_specialize=["subtree_capacity", "result_capacity"])
@@ -173,7 +173,7 @@ def write_outputs_kernel(
         miss = start + tl.arange(0, BLOCK)
         slot = tl.load(plan.miss_slots + miss, miss < miss_count, 0)
         tl.store(plan.miss_table_keys + slot, 0, miss < miss_count)
-        tl.store(plan.miss_table_owners + slot, NO_OWNER, miss < miss_count)
+        tl.store(plan.miss_table_first_nodes + slot, NO_NODE, miss < miss_count)
     if reverse_id == 0:
         field = tl.arange(0, COUNTER_COUNT)
         tl.store(host.counters + field, tl.load(plan.counters + field))

@@ -7,8 +7,8 @@ from netgraph_deploy.runtime.backends.triton.kernels.keys import look_up_edges, 
 from netgraph_deploy.runtime.backends.triton.kernels.layout import (
     EDGE_BEGIN,
     EDGE_END,
+    HEADER_BATCH_ID,
     HEADER_HAS_READ,
-    HEADER_STAMP,
     HEADER_STATE_COUNT,
     MAX_POSITIONS,
     MAX_TYPED_EDGES,
@@ -32,7 +32,7 @@ def plan_states_kernel(
     subtree_capacity: tl.tensor,
     result_capacity: tl.tensor,
     slot_mask: tl.tensor,
-    KINDS: tl.constexpr,
+    MESSAGE_MASK: tl.constexpr,
     MAX_ROUNDS: tl.constexpr,
     CONSTANT_COUNT: tl.constexpr,
     IS_SCALED: tl.constexpr,
@@ -43,13 +43,13 @@ def plan_states_kernel(
 ) -> None:
     # Each read of host memory takes a bus round trip, so all that do not depend on another are issued first.
     state = tl.program_id(0)
-    state_count, stamp = tl.load(host.header + HEADER_STATE_COUNT), tl.load(host.header + HEADER_STAMP)
+    state_count, batch_id = tl.load(host.header + HEADER_STATE_COUNT), tl.load(host.header + HEADER_BATCH_ID)
     has_read = tl.load(host.header + HEADER_HAS_READ)
     node_begin, node_end = tl.load(host.offsets + state), tl.load(host.offsets + state + 1)
     edge_begin, edge_end = tl.load(host.edge_offsets + state), tl.load(host.edge_offsets + state + 1)
     if state == 0:
         tl.store(plan.counters + STATE_COUNT, state_count)
-        tl.store(plan.stamp, stamp)
+        tl.store(plan.batch_id, batch_id)
     if state < state_count:
         record, position_begin = plan.states + state * STATE_FIELDS, node_begin + state * CONSTANT_COUNT
         tl.store(record + NODE_BEGIN, node_begin)
@@ -72,19 +72,19 @@ def plan_states_kernel(
         tl.store(host.leaf_counts + state, node_end - node_begin - typed_count)
         tl.debug_barrier()
         typed_edge_count = look_up_edges(
-            host, tables, plan, node_begin, edge_begin, edge_end, KINDS, HIDE_DECIDER, VALUE_TOKEN, BLOCK
+            host, tables, plan, node_begin, edge_begin, edge_end, MESSAGE_MASK, HIDE_DECIDER, VALUE_TOKEN, BLOCK
         )
         tl.debug_barrier()
         position_count = CONSTANT_COUNT + typed_count
         if (position_count > MAX_POSITIONS) | (typed_edge_count > MAX_TYPED_EDGES):
             tl.atomic_add(plan.counters + OUT_OF_RANGE_COUNT, 1, sem="relaxed")
         else:
-            propagate_keys(tables, plan, edge_begin, typed_edge_count, KINDS, MAX_ROUNDS)
+            propagate_keys(tables, plan, edge_begin, typed_edge_count, MESSAGE_MASK, MAX_ROUNDS)
             state_key = assign_positions(
                 tables, plan, node_begin, position_begin, typed_count, CONSTANT_COUNT, VALUE_TOKEN, COMPARE_BLOCK
             )
             tl.debug_barrier()
             list_tokens(
-                plan, subtrees, results, subtree_capacity, result_capacity, slot_mask, stamp,
+                plan, subtrees, results, subtree_capacity, result_capacity, slot_mask, batch_id,
                 state, state_key, position_begin, position_count, CONSTANT_COUNT,
             )  # fmt: skip

@@ -4,7 +4,7 @@ import triton
 import triton.language as tl
 
 from netgraph_deploy.runtime.backends.triton.kernels.hash_tables import (
-    create_claim,
+    create_writer_id,
     find_cache_slot,
     insert_keys,
     mix_key,
@@ -16,7 +16,6 @@ from netgraph_deploy.runtime.backends.triton.kernels.layout import (
     IS_READ,
     MAX_POSITIONS,
     MISS_COUNT,
-    OWNER_BITS,
     PLAYER,
     POSITION_COUNT,
     QUERY_BEGIN,
@@ -26,6 +25,7 @@ from netgraph_deploy.runtime.backends.triton.kernels.layout import (
     RESULT_TOKENS,
     RESULT_WIDTH,
     ROOT,
+    STATE_BITS,
     STATE_FIELDS,
     TOKEN_BEGIN,
     TOKEN_COUNT,
@@ -102,7 +102,7 @@ def look_up_subtrees(
     is_miss = mask & (cache_slot < 0)
     lane = state * MAX_POSITIONS + tl.arange(0, MAX_POSITIONS)
     slot, is_new = insert_keys(plan.miss_table_keys, slot_mask, key, is_miss, lane)
-    tl.atomic_min(plan.miss_table_owners + slot, (node << OWNER_BITS) | state, is_miss, sem="relaxed")
+    tl.atomic_min(plan.miss_table_first_nodes + slot, (node << STATE_BITS) | state, is_miss, sem="relaxed")
     rank = tl.atomic_add(plan.counters + node_type, 1, is_new, sem="relaxed")
     miss = tl.atomic_add(plan.counters + MISS_COUNT + tl.zeros_like(slot), 1, is_new, sem="relaxed")
     tl.store(plan.miss_table_ranks + slot, rank, is_new)
@@ -118,7 +118,7 @@ def list_tokens(
     subtree_capacity: tl.tensor,
     result_capacity: tl.tensor,
     slot_mask: tl.tensor,
-    stamp: tl.tensor,
+    batch_id: tl.tensor,
     state: tl.tensor,
     state_key: tl.tensor,
     position_begin: tl.tensor,
@@ -164,7 +164,7 @@ def list_tokens(
         tl.store(plan.token_biases + token_begin + token, tl.log(tl.maximum(multiplicity, 1).to(tl.float32)), is_token)
 
         new_slot = tl.where(result_slot >= 0, result_slot, select_older_slot(results, result_capacity, state_key))
-        tl.atomic_max(results.claims + new_slot, create_claim(stamp, state), sem="relaxed")
+        tl.atomic_max(results.writer_ids + new_slot, create_writer_id(batch_id, state), sem="relaxed")
         tl.store(plan.state_keys + state, state_key)
         tl.store(record + RESULT_SLOT, new_slot)
     else:
