@@ -8,10 +8,11 @@ OLDEST_ORT := 1.18.0
 NEWEST_JAVA_ORT := 1.32.0
 GPU_BACKENDS ?= triton torch tensorrt cuda
 
-.PHONY: install install-dev demo sample test lint test-python test-oldest test-java java bench test-gpu
+.PHONY: install install-dev demo sample test lint test-python test-oldest test-java java bench test-gpu gpu-summary
 
 demo: sample
 	$(RUN)/netgraph bench build/sample -o build/card --limit 100
+	$(RUN)/netgraph bench build/sample-entity -o build/card-entity --limit 100
 
 test: lint test-java test-oldest test-python
 
@@ -27,6 +28,7 @@ install-dev: $(UV)
 
 sample: install
 	$(RUN)/netgraph export sample -o build/sample
+	$(RUN)/netgraph export sample-entity -o build/sample-entity
 
 lint: install-dev
 	$(RUN)/ruff check .
@@ -39,9 +41,11 @@ test-python: install-dev java
 	$(RUN)/pytest -q -n auto --maxprocesses 4 --dist worksteal $(PYTEST_FLAGS)
 
 # model.onnx alone on the oldest ONNX Runtime, which has no build for Python 3.13 or newer.
+CHECK_ON_OLDEST := $(UV) run -q --no-project --isolated --python ">=3.9,<3.13" --with onnxruntime==$(OLDEST_ORT) \
+	--with "numpy<2" tests/standalone_check.py
 test-oldest: sample
-	$(UV) run -q --no-project --isolated --python ">=3.9,<3.13" --with onnxruntime==$(OLDEST_ORT) --with "numpy<2" \
-		tests/standalone_check.py build/sample/model.onnx tests/data/odd-states.jsonl.gz
+	$(CHECK_ON_OLDEST) build/sample/model.onnx tests/data/odd-states.jsonl.gz
+	$(CHECK_ON_OLDEST) build/sample-entity/model.onnx build/sample-entity/goldens.jsonl.gz
 
 java:
 	$(MAVEN) package -Donnxruntime.oldest=$(OLDEST_ORT)
@@ -57,6 +61,9 @@ test-java: sample
 
 bench: install-dev java
 	$(RUN)/pytest tests/bench -q --benchmark-autosave --benchmark-columns=median,mean,rounds --benchmark-time-unit=ms
+
+gpu-summary: install-dev
+	$(RUN)/python -m tests.gpu.summary
 
 # onnxruntime-gpu overwrites onnxruntime's files, so it is installed last, in a separate environment.
 GPU := .venv-gpu/$(BIN)

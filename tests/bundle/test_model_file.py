@@ -26,7 +26,7 @@ def replace_metadata(key, value):
     return model.SerializeToString()
 
 
-@pytest.mark.parametrize("version", [1, 2])
+@pytest.mark.parametrize("version", [1, 2, 3])
 def test_metadata_and_hash_match_those_of_the_standard_libraries(version):
     path = DATA / f"bundle-v{version}" / "model.onnx"
     model = read_model_file(path)

@@ -7,7 +7,7 @@ from netgraph_deploy.files.directories import PENDING
 from tests.support import DATA, edit_json
 
 
-@pytest.fixture(params=[1, 2], ids=["v1", "v2"])
+@pytest.fixture(params=[1, 2, 3], ids=["v1", "v2", "v3"])
 def stored_bundle(request, tmp_path):
     return shutil.copytree(DATA / f"bundle-v{request.param}", tmp_path / f"bundle-v{request.param}")
 

@@ -46,7 +46,7 @@ def test_console_that_is_not_utf_8(source, tmp_path):
     assert (result.returncode, rb"\u7a32" in result.stdout) == (0, True)
 
 
-@pytest.mark.parametrize("version", [1, 2])
+@pytest.mark.parametrize("version", [1, 2, 3])
 def test_info(run_command, version):
     bundle = DATA / f"bundle-v{version}"
     description = json.loads(run_command("info", bundle, "--json").output)

@@ -184,11 +184,15 @@ def test_an_interrupted_batch_leaves_no_state_behind(model, release, monkeypatch
     assert_same_scores(evaluate_states(scorer, states[::-1]), Reference(release).evaluate(states[::-1]))
 
 
-def test_the_evaluator_loads_the_version_2_fixture_and_rejects_version_1():
-    golden = read_records(DATA / "bundle-v2" / "goldens.jsonl.gz")[0]
-    with Evaluator(DATA / "bundle-v2", "triton", device="cpu") as net:
+@pytest.mark.parametrize("fixture", ["bundle-v2", "bundle-v3"])
+def test_the_evaluator_loads_the_stored_bundles(fixture):
+    golden = read_records(DATA / fixture / "goldens.jsonl.gz")[0]
+    with Evaluator(DATA / fixture, "triton", device="cpu") as net:
         decision = net.decide(golden["state"], golden["graph_type"], golden["options"])
     assert decision.logits == pytest.approx(golden["expected"]["option_logits"], abs=1e-4)
+
+
+def test_version_1_and_a_real_device_are_rejected():
     with pytest.raises(InputError, match="export its source again"):
         Evaluator(DATA / "bundle-v1", "triton", device="cpu")
     with pytest.raises(InputError, match="TRITON_INTERPRET"):
