@@ -17,7 +17,7 @@ import onnxruntime as ort
 LIMIT = 1e-4
 INPUTS = ("indices", "values", "edge_child", "edge_parent", "edge_label")
 OUTPUTS = ("priority", "target", "use", "value", "value_x")
-HEADS = {0: "priority", 3: "target"}
+HEADS = {0: "priority", 1: "priority", 3: "target", 4: "priority"}
 
 
 def read_goldens(path):

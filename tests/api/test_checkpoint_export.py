@@ -51,7 +51,7 @@ def test_generated_goldens_use_all_of_another_vocabulary(tmp_path):
     model = write_unchecked_model(tmp_path, release, "fp32", {"embedding.weight": swapped})
     assert not check_parity(model, open_cpu_backend(model), load_goldens(goldens))["passed"]
 
-    with pytest.raises(InputError, match="only 0% of its leaves"):
+    with pytest.raises(InputError, match="only 0% of the leaves"):
         export_bundle(path, tmp_path / "other", states=GAMES)
 
 

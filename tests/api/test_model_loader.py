@@ -10,7 +10,8 @@ from unittest import mock
 import pytest
 
 import netgraph_deploy as r
-from netgraph_deploy.api import checking, loading
+from netgraph_deploy.api import check as check_module
+from netgraph_deploy.api import model_loader
 from netgraph_deploy.api.bundle_resolver import find_bundle
 from netgraph_deploy.bundle.writer import install_bundle
 from netgraph_deploy.export.model import build_model
@@ -27,12 +28,12 @@ from tests.support import DATA, edit_json, run_python, write_records
 def check_parity(monkeypatch, tmp_path):
     """Counts the runs of a bundle's goldens, starting with no markers."""
     monkeypatch.setenv("NETGRAPH_CACHE", str(tmp_path / "cache"))
-    monkeypatch.setattr(checking, "check_parity", mock.Mock(wraps=checking.check_parity))
-    return checking.check_parity
+    monkeypatch.setattr(check_module, "check_parity", mock.Mock(wraps=check_module.check_parity))
+    return check_module.check_parity
 
 
 def set_package_fingerprint(monkeypatch, fingerprint):
-    for module in (checking, cache_directory):
+    for module in (check_module, cache_directory):
         monkeypatch.setattr(module, "get_package_fingerprint", lambda: fingerprint)
 
 
@@ -138,7 +139,7 @@ def test_a_bare_model_at_a_low_precision_requires_its_bundle(get_bundle, tmp_pat
         r.Evaluator(shutil.copy(get_bundle("down-players-scaled", "fp16") / "model.onnx", tmp_path / "net.onnx"))
 
 
-@pytest.mark.parametrize("module", [loading, checking])
+@pytest.mark.parametrize("module", [model_loader, check_module])
 def test_a_load_uses_only_the_bytes_that_it_verified(bundle, check_parity, monkeypatch, module):
     def delete_and_open(*arguments, open_backend=module.open_backend):
         shutil.rmtree(bundle, ignore_errors=True)
@@ -146,7 +147,7 @@ def test_a_load_uses_only_the_bytes_that_it_verified(bundle, check_parity, monke
 
     set_package_fingerprint(monkeypatch, "upgraded")
     monkeypatch.setattr(module, "open_backend", delete_and_open)
-    assert r.Evaluator(bundle).info.name == "deep" if module is loading else r.check(bundle)["passed"]
+    assert r.Evaluator(bundle).info.name == "deep" if module is model_loader else r.check(bundle)["passed"]
     assert (check_parity.call_count, bundle.exists()) == (1, False)
 
 
@@ -187,7 +188,7 @@ def test_an_evaluator_does_not_retain_the_models_bytes(small_bundle):
 @pytest.mark.parametrize("step", ["has_passed_parity", "run_self_test", "Scorer"])
 @pytest.mark.parametrize("error", [MemoryError, KeyboardInterrupt])
 def test_a_failed_load_closes_its_backend(small_bundle, monkeypatch, step, error):
-    monkeypatch.setattr(loading, step, mock.Mock(side_effect=error))
+    monkeypatch.setattr(model_loader, step, mock.Mock(side_effect=error))
     monkeypatch.setattr(cpu.CpuBackend, "close", close := mock.Mock())
     with pytest.raises(error):
         r.Evaluator(small_bundle)

@@ -39,7 +39,7 @@ def test_a_closed_pipe_keeps_a_checks_status(small_bundle, source, goldens, tmp_
     commands = [
         ["check", small_bundle, "--goldens", incorrect],
         ["export", source, "-o", tmp_path / "bundle"],
-        ["coverage", small_bundle, incorrect, "--json", "--min-coverage", "100"],
+        ["coverage", small_bundle, incorrect, "--json", "--min-coverage", "100", "--rare-states", "0"],
     ]
     assert [run_with_closed_pipe(*command, is_unbuffered=is_unbuffered) for command in commands] == [1, 1, 1]
 

@@ -127,7 +127,8 @@ def test_a_model_names_the_onnx_runtime_that_it_requires(small_bundle, monkeypat
 
 def test_int8_weight_pairs_fit_16_bits_on_any_processor(get_bundle):
     graph = onnx.load(get_bundle("down-players-scaled", "int8") / "model.onnx").graph
-    matrices = [onnx.numpy_helper.to_array(x).astype(int) for x in graph.initializer if x.data_type == x.INT8]
+    tensors = [tensor for tensor in graph.initializer if tensor.data_type == tensor.INT8 and len(tensor.dims) == 2]
+    matrices = [onnx.numpy_helper.to_array(tensor).astype(int) for tensor in tensors]
     assert len(matrices) == 16
     for pairs in (matrix.reshape(-1, 2, matrix.shape[1]) for matrix in matrices):
         assert 255 * max(pairs.clip(min=0).sum(1).max(), -pairs.clip(max=0).sum(1).min()) < 2**15
