@@ -33,3 +33,9 @@ def test_the_reference_runs_under_autocast(case):
     exact, rounded = (Reference(load_case(case), "cpu", dtype).evaluate(states) for dtype in (None, torch.bfloat16))
     assert_same_scores(rounded, exact, tolerance=0.5)
     assert rounded[0]["value"] != exact[0]["value"]
+
+
+def test_creating_a_reference_does_not_advance_the_random_generator():
+    expected = torch.get_rng_state()
+    Reference(load_case("deep"))
+    assert torch.equal(torch.get_rng_state(), expected)

@@ -2,8 +2,9 @@
 
 import logging
 from collections.abc import Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
-from itertools import cycle, islice
+from itertools import chain, cycle, islice
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -32,6 +33,7 @@ _MIN_STATES = 100
 _MIN_COVERAGE = 0.5
 _BATCH_STATES, _BATCH_PADDED_SIZE = 16, 24_000
 _PROGRESS_INTERVAL = 100
+_WORKER_COUNT = 2
 
 _logger = logging.getLogger(LOGGER_NAME)
 
@@ -107,14 +109,16 @@ def _use_one_thread() -> Iterator[None]:
 
 
 def _run_reference(reference: Reference, positions: Sequence[_Position]) -> Iterator[dict[str, Any]]:
-    remaining = iter(positions)
-    for batch in split_batches(
-        StateBatch.from_states([position.state for position in positions]), _BATCH_STATES, _BATCH_PADDED_SIZE
-    ):
-        part = list(islice(remaining, len(batch)))
-        with _use_one_thread():
-            outputs: list[Any] = reference.evaluate([position.state for position in part])
-        for (state, query), scores in zip(part, outputs, strict=True):
+    states = StateBatch.from_states([position.state for position in positions])
+    sizes, remaining = map(len, split_batches(states, _BATCH_STATES, _BATCH_PADDED_SIZE)), iter(positions)
+    parts = [list(islice(remaining, size)) for size in sizes]
+
+    def evaluate_part(part: list[_Position]) -> list[Any]:
+        return reference.evaluate([position.state for position in part])
+
+    with _use_one_thread(), ThreadPoolExecutor(_WORKER_COUNT) as pool:
+        outputs = chain.from_iterable(pool.map(evaluate_part, parts))
+        for (state, query), scores in zip(positions, outputs, strict=True):
             expected = {key: np.asarray(scores[key]).tolist() for key in ("use", "value", "value_x")}
             expected["option_logits"] = query.compute_logits(scores).tolist()
             for head in NODE_HEADS:

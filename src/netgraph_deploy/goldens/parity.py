@@ -1,6 +1,7 @@
 """The parity check: runs goldens unbatched, in batches and through a cache, then compares the outputs."""
 
 from collections.abc import Callable, Collection, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from typing import Literal, NamedTuple, NotRequired, TypedDict
 
 from netgraph_deploy.bundle.model_file import ModelFile
@@ -75,12 +76,19 @@ def run_modes(model: ModelFile, backend: Backend, goldens: Sequence[Golden]) -> 
         score_unbatched(cached, goldens[::2], all_nodes=False)
         return score_unbatched(cached, goldens, all_nodes=True)
 
-    return {
-        "single": capture_output(lambda: score_unbatched(uncached, goldens, all_nodes=False), all_nodes=False),
-        "batched": capture_output(lambda: score_batched(uncached, goldens), all_nodes=True),
-        "filling_cache": capture_output(fill_cache, all_nodes=True),
-        "warm_cache": capture_output(lambda: score_batched(cached, goldens[::-1])[::-1], all_nodes=True),
-    }
+    def run_uncached_modes() -> dict[str, ModeOutput]:
+        return {
+            "single": capture_output(lambda: score_unbatched(uncached, goldens, all_nodes=False), all_nodes=False),
+            "batched": capture_output(lambda: score_batched(uncached, goldens), all_nodes=True),
+        }
+
+    with ThreadPoolExecutor(1) as pool:  # the two halves share no state, and a server waits for both
+        uncached_outputs = pool.submit(run_uncached_modes)
+        cached_outputs = {
+            "filling_cache": capture_output(fill_cache, all_nodes=True),
+            "warm_cache": capture_output(lambda: score_batched(cached, goldens[::-1])[::-1], all_nodes=True),
+        }
+    return uncached_outputs.result() | cached_outputs
 
 
 def create_parity_report(

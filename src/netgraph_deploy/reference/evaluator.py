@@ -25,6 +25,15 @@ from netgraph_deploy.reference.network import Batch, NetGraph, Stage
 type Array = NDArray[Any]
 
 
+class _SkipRandomInitialization(torch.overrides.TorchFunctionMode):
+    """It would advance the caller's generator. The meta device skips it too, but imports SymPy, which is slow."""
+
+    def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        if getattr(func, "__name__", "").endswith(("uniform_", "normal_")):
+            return args[0] if args else kwargs["tensor"]
+        return func(*args, **(kwargs or {}))
+
+
 class Reference:
     def __init__(
         self,
@@ -36,7 +45,7 @@ class Reference:
         self._leaves, self._edges, self._arch = release.leaves, release.edges, release.architecture
         self._type_rows = np.searchsorted(self._arch.node_types, range(len(NodeType)))
         self._device, self._autocast = torch.device(device), autocast
-        with torch.device("meta"):  # skips the random initialization, which would also advance the caller's generator
+        with _SkipRandomInitialization():
             network = NetGraph(self._arch, len(release.leaves), len(release.edges))
         network.load_state_dict({name: torch.tensor(tensor) for name, tensor in release.weights.items()}, assign=True)
         self.network: Any = network.to(device, dtype).eval()
