@@ -10,6 +10,9 @@ NO_BUCKET = len(VALUE_BOUNDS) + 1
 
 # Rows of the table of nodes being computed. Padding writes to the first; the second stays zero.
 PADDING_ROW, ZERO_ROW, FIRST_UNCACHED_ROW = 0, 1, 2
+# A stage runs once for each size class of its nodes (under 32 tokens, under 64, under 128, ...), so that one node with
+# many children does not widen every other row. The widest class runs first, and has the lowest rank.
+FIRST_CLASS_WIDTH, FIRST_CLASS_RANK = 32, 14
 # Added to a padding position's score. It is finite, so that a row of padding alone gives no NaN.
 MASK_VALUE = -1e30
 NORM_EPSILON = 1e-5

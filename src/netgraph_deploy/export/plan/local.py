@@ -26,13 +26,16 @@ from netgraph_deploy.scatter_ops.segments import (
 )
 from netgraph_deploy.schema.architecture import Direction
 from netgraph_deploy.schema.features import NodeType
-from netgraph_deploy.schema.graph_constants import FIRST_UNCACHED_ROW, MASK_VALUE, UNKNOWN_LEAF
+from netgraph_deploy.schema.graph_constants import (
+    FIRST_CLASS_RANK,
+    FIRST_CLASS_WIDTH,
+    FIRST_UNCACHED_ROW,
+    MASK_VALUE,
+    UNKNOWN_LEAF,
+)
 from netgraph_deploy.schema.limits import MAX_EDGES
 
-# A stage runs once for each size class of its nodes (under 32 tokens, under 64, under 128, ...), so that
-# one node with many children does not widen every other row. An ordinary stage has one class.
-_FIRST_CLASS_WIDTH = 32
-_CLASS_COUNT = 16
+_CLASS_COUNT = FIRST_CLASS_RANK + 2
 _GROUP_COUNT = len(NodeType) * _CLASS_COUNT
 _GROUP_STRIDE = 2**32
 
@@ -97,14 +100,15 @@ def plan_rows(builder: Builder, boundary: Boundary, nodes: Nodes, subtrees: Subt
 
 def _assign_groups(builder: Builder, boundary: Boundary, rows: Rows, counts: Value) -> tuple[Value, Value]:
     """Each type's group count, and each row's group. A type's groups are consecutive, so that none is empty."""
-    multiples = np.arange(2 * MAX_EDGES // _FIRST_CLASS_WIDTH + 1)
-    size_class = builder.take(np.frexp(multiples)[1].astype(np.int8), counts // _FIRST_CLASS_WIDTH).cast(INT64)
+    multiples = np.arange(2 * MAX_EDGES // FIRST_CLASS_WIDTH + 1)
+    size_ranks = (FIRST_CLASS_RANK - np.frexp(multiples)[1]).astype(np.int8)
+    size_rank = builder.take(size_ranks, counts // FIRST_CLASS_WIDTH).cast(INT64)
     first_group = rows.node_type * _CLASS_COUNT
-    class_id = first_group + boundary.add_size("size_class", size_class)
+    class_id = first_group + boundary.add_size("size_rank", size_rank)
     is_present = builder.ScatterElements(np.zeros(_GROUP_COUNT, np.int64), class_id, rows.ones)
-    # The last class is never present, so its rank is the type's group count.
-    ranks = builder.CumSum(is_present.reshape(-1, _CLASS_COUNT), 1, exclusive=1)
-    return builder.Gather(ranks, _CLASS_COUNT - 1, axis=1), first_group + ranks.reshape(-1).take(class_id)
+    # The last class is never present, so its index is the type's group count.
+    indices = builder.CumSum(is_present.reshape(-1, _CLASS_COUNT), 1, exclusive=1)
+    return builder.Gather(indices, _CLASS_COUNT - 1, axis=1), first_group + indices.reshape(-1).take(class_id)
 
 
 def _lay_out_groups(builder: Builder, boundary: Boundary, rows: Rows, receiver: Value) -> tuple[Value, Value, Value]:

@@ -6,7 +6,7 @@ from netgraph_deploy.export.plan.lookup import Nodes
 from netgraph_deploy.export.plan.ring import RingInputs
 from netgraph_deploy.export.plan.tokens import Tokens
 from netgraph_deploy.onnx_builder import Builder, Value
-from netgraph_deploy.schema.graph_constants import ZERO_ROW
+from netgraph_deploy.schema.graph_constants import PADDING_ROW, ZERO_ROW
 
 
 class Subtrees(NamedTuple):
@@ -29,7 +29,7 @@ def plan_subtrees(builder: Builder, cache: RingInputs, nodes: Nodes, tokens: Tok
     row = builder.CumSum(is_uncached, 0) * is_uncached + ZERO_ROW
     return Subtrees(
         entry=builder.Concat([0] * (2 + register_count), entry, axis=0),
-        row=builder.Concat([ZERO_ROW, 0, *range(-register_count, 0)], row, axis=0),
+        row=builder.Concat([ZERO_ROW, PADDING_ROW, *range(-register_count, 0)], row, axis=0),
         uncached_nodes=nodes.typed.take(tokens.subtree_node.take(uncached)),
         uncached_keys=tokens.subtree_keys.take(uncached),
     )

@@ -133,6 +133,16 @@ def test_a_batch_beyond_the_largest_shape_is_split(small_model, net, caplog):
     assert caplog.text.count("run on the CPU") == 1
 
 
+@pytest.mark.parametrize("child_count", [40, 120, 124, 125, 251, 252, 20_000])
+def test_one_wide_node_is_right_and_does_not_widen_the_plan(small_model, small_backend, net, caplog, child_count):
+    state = make_high_fan_in_state(100, root_leaf_count=child_count)
+    state["edge_parent"][-child_count:] = 2  # a permanent, which has three other children and its own token
+    assert_same_scores(evaluate_states(Scorer(small_model, small_backend), [state]), net.evaluate([state]))
+    assert ("run on the CPU" in caplog.text) == (child_count > 124)
+    batch = pack_states([state])
+    assert max(array.size for array in small_backend._plan_batch(batch, batch.to_feed()).arrays) < 26_000
+
+
 def test_a_search_needs_few_captured_shapes_and_is_repeatable(small_model, small_backend):
     def run_search():
         return [compute_values(scorer, [state]) for state in STATES[:100]], compute_values(scorer, STATES[200:400])

@@ -12,11 +12,15 @@ from netgraph_deploy.bundle.model_file import ModelFile
 from netgraph_deploy.runtime.backends.partitioned.boundary import Boundary, read_boundary
 from netgraph_deploy.runtime.backends.partitioned.shapes import MAX_SHAPE, BoundaryTensor
 from netgraph_deploy.runtime.model_proto import load_model_proto
-from netgraph_deploy.schema.graph_constants import NETWORK_OUTPUTS, PLAN_OUTPUTS
+from netgraph_deploy.schema.graph_constants import FIRST_CLASS_RANK, FIRST_CLASS_WIDTH, NETWORK_OUTPUTS, PLAN_OUTPUTS
 
-# One size class makes each stage one group. A width beyond MAX_SHAPE is capped at a value that still
-# exceeds it, before the plan builds a huge tensor.
-_SIZE_CAPS = {"size_class": 0, "width": MAX_SHAPE["width"] + 1}
+# Only a stage's first group runs, so all size classes within MAX_SHAPE are merged. A wider one comes first, and exceeds
+# it without padding the other rows. Format versions 1 and 2 merge every class, and cap the width just beyond it.
+_SIZE_CAPS = {
+    "size_rank": FIRST_CLASS_RANK - (MAX_SHAPE["width"] // FIRST_CLASS_WIDTH).bit_length(),
+    "size_class": 0,
+    "width": MAX_SHAPE["width"] + 1,
+}
 
 
 @dataclass(frozen=True)
