@@ -87,11 +87,15 @@ def test_a_variants_engine_builds(tmp_path):
     ("case", "precision"),
     [
         *[("sample", precision) for precision in ("fp32", "fp16", "bf16")],
+        ("sample-entity", "fp16"),
         *[(case, "fp32") for case in ("deep", "hidden-registers", "up-down-root", "both")],
     ],
 )
 def test_an_export_builds_its_engine(tmp_path, case, precision):
-    source, bundle = case if case == "sample" else write_release(tmp_path / "release", case), tmp_path / "bundle"
+    source, bundle = (
+        case if case.startswith("sample") else write_release(tmp_path / "release", case),
+        tmp_path / "bundle",
+    )
     report = export_bundle(source, bundle, precision=precision, target="tensorrt")
     metadata = json.loads((bundle / "engine.json").read_text())
     assert (metadata["model_sha256"], metadata["library"][:8]) == (report["model_sha256"], "TensorRT")
