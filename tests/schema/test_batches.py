@@ -40,3 +40,9 @@ def test_score_ranges_concatenate_and_split_per_state():
     middle = rejoined.split()[1]
     assert [np.asarray(middle[name]).tolist() for name in SCORE_NAMES] == [[1, 2, 3], [-1, -2, -3], [2, 3], 1, 2]
     assert rejoined.offsets.tolist() == [0, 1, 4, 6]
+
+
+def test_a_single_states_offsets_belong_to_the_caller():
+    state = {"indices": [0], "values": [0], "edge_child": [], "edge_parent": [], "edge_label": []}
+    pack_states([state]).offsets[:] += 5
+    assert pack_states([state]).offsets.tolist() == [0, 1]

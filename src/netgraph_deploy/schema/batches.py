@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from functools import lru_cache
 from itertools import accumulate
 from typing import Self
 
@@ -17,14 +16,6 @@ def concatenate_offsets(parts: Sequence[IndexArray]) -> IndexArray:
     """The offsets of consecutive batches as one array. Each has a closing entry, and so has the result."""
     starts = list(accumulate((int(part[-1]) for part in parts), initial=0))
     return np.concatenate([*(part[:-1] + start for part, start in zip(parts, starts, strict=False)), starts[-1:]])
-
-
-@lru_cache(maxsize=4096)
-def _get_single_offsets(size: int) -> IndexArray:
-    """A NumPy call costs microseconds once the model has flushed the CPU's caches, so these are shared."""
-    offsets = np.array((0, size))
-    offsets.flags.writeable = False
-    return offsets
 
 
 @dataclass(slots=True)
@@ -54,7 +45,7 @@ class StateBatch:
     def from_states(cls, states: Sequence[State]) -> Self:
         if len(states) == 1:
             (state,) = states
-            return cls(*state, _get_single_offsets(len(state.indices)), _get_single_offsets(len(state.edge_child)))
+            return cls(*state, np.array((0, len(state.indices))), np.array((0, len(state.edge_child))))
         arrays = State(*map(np.concatenate, zip(*states, strict=True))) if states else _EMPTY_STATE
         offsets = np.cumsum([0, *(len(state.indices) for state in states)])
         return cls(*arrays, offsets, np.cumsum([0, *(len(state.edge_child) for state in states)]))
