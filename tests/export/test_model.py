@@ -10,6 +10,7 @@ from onnx import numpy_helper
 
 from netgraph_deploy import check, export_bundle, read_goldens
 from netgraph_deploy.bundle.model_file import read_model_file
+from netgraph_deploy.export.plan.sequence import _STATE_WEIGHTS
 from netgraph_deploy.goldens.parity import check_parity
 from netgraph_deploy.goldens.records import load_goldens
 from netgraph_deploy.schema.batch_parser import pack_states
@@ -135,7 +136,9 @@ def test_the_manifest_describes_every_weight(tmp_path, precision):
         name: (array.dtype.name, array.shape) for name, array in weights.items()
     }
     assert all(
-        name in weights for name, x in arrays.items() if x.ndim == 2 and x.dtype.kind == "f" and len(np.unique(x)) > 3
+        name in weights
+        for name, x in arrays.items()
+        if x.ndim == 2 and x.dtype.kind == "f" and len(np.unique(x)) > 1 and not np.array_equal(x, _STATE_WEIGHTS)
     )
 
 
