@@ -18,7 +18,7 @@ from netgraph_deploy.bundle.model_file import read_model_file
 from netgraph_deploy.export.model import build_model
 from netgraph_deploy.release.encoder import ENCODER_CONFIG
 from netgraph_deploy.release.release import Release
-from netgraph_deploy.release.sample import SAMPLE_DIRECTORIES, SAMPLE_DIRECTORY, SAMPLE_GOLDENS, generate_weights
+from netgraph_deploy.release.sample import SAMPLE_DIRECTORIES, generate_weights
 from netgraph_deploy.release.weights import get_tensor_shapes
 from netgraph_deploy.runtime.backends.cpu.backend import CpuBackend
 from netgraph_deploy.runtime.scorer import Scorer
@@ -34,6 +34,8 @@ ODD_STATES, GAMES = DATA / "odd-states.jsonl.gz", DATA / "games.jsonl.gz"
 SEARCH_TRACE, PLAYED_TRACE = (
     ROOT / "src/netgraph_deploy/benchmarks/data" / f"{x}.jsonl.gz" for x in ("search", "played")
 )
+SAMPLE_DIRECTORY = SAMPLE_DIRECTORIES["sample"]
+SAMPLE_GOLDENS = SAMPLE_DIRECTORY / "goldens.jsonl.gz"
 GOLDEN_FILES = {"sample": SAMPLE_GOLDENS, "search": SEARCH_TRACE, "odd": ODD_STATES}
 ARCHITECTURES = ("deep", "shallow", "wide")
 MAGEZERO_CASES = ("defaults", "down-players", "down-players-scaled", "hidden-registers", "up-down-root", "both")

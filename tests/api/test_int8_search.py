@@ -6,10 +6,10 @@ import pytest
 from netgraph_deploy import Evaluator, ParityError, check, export_bundle, option_logits, read_goldens
 from netgraph_deploy.export.network.precisions import list_int8_layers
 from netgraph_deploy.goldens.report import format_report
-from netgraph_deploy.release.sample import SAMPLE_DIRECTORY
 from netgraph_deploy.schema.metadata import MANIFEST_KEY
 from tests.support import (
     GAMES,
+    SAMPLE_DIRECTORY,
     create_release,
     read_records,
     write_records,

@@ -6,10 +6,9 @@ import torch
 from netgraph_deploy import export_bundle
 from netgraph_deploy.benchmarks.traces import PLAYED_TRACE, SEARCH_TRACE, SELF_PLAY_TRACE, read_positions, read_workload
 from netgraph_deploy.reference.evaluator import Reference
-from netgraph_deploy.release.sample import SAMPLE_GOLDENS
 from netgraph_deploy.release.source import find_source
 from netgraph_deploy.schema.families import ENTITY
-from tests.support import GAMES
+from tests.support import GAMES, SAMPLE_GOLDENS
 
 NOTES = []
 

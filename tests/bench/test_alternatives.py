@@ -12,10 +12,9 @@ from torch.utils._pytree import tree_leaves, tree_map, tree_structure, tree_unfl
 from netgraph_deploy.benchmarks.calls import call_evaluate
 from netgraph_deploy.benchmarks.timer import BenchmarkCase, time_interleaved
 from netgraph_deploy.benchmarks.traces import create_batches
-from netgraph_deploy.release.sample import SAMPLE_GOLDENS
 from netgraph_deploy.runtime.sessions import create_cpu_session
 from netgraph_deploy.schema.batch_parser import pack_states
-from tests.support import GAMES, read_records
+from tests.support import GAMES, SAMPLE_GOLDENS, read_records
 
 
 def get_eager(reference, _):

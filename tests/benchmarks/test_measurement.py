@@ -6,8 +6,8 @@ import pytest
 from netgraph_deploy.benchmarks.measurement import measure_row
 from netgraph_deploy.benchmarks.schedule import RowSpec, schedule_rows
 from netgraph_deploy.benchmarks.traces import PACKAGED_TRACES, create_batches, read_positions, read_workload
-from netgraph_deploy.release.sample import SAMPLE_GOLDENS
 from netgraph_deploy.schema.families import FAMILIES
+from tests.support import SAMPLE_GOLDENS
 
 
 @pytest.mark.parametrize(("on_gpu", "call", "round_count"), [(False, "evaluate", 2), (True, "evaluate_packed", 6)])

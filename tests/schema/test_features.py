@@ -3,10 +3,9 @@ import json
 import numpy as np
 
 from netgraph_deploy import gn
-from netgraph_deploy.release.sample import SAMPLE_DIRECTORY
 from netgraph_deploy.schema.features import get_value_buckets
 from netgraph_deploy.schema.vocabulary import Vocabulary
-from tests.support import DATA
+from tests.support import DATA, SAMPLE_DIRECTORY
 
 
 def test_feature_ids_match_the_java_encoder():

@@ -9,7 +9,6 @@ import pytest
 
 from netgraph_deploy import InputError
 from netgraph_deploy.goldens.generator import generate_goldens
-from netgraph_deploy.release.sample import SAMPLE_GOLDENS
 from netgraph_deploy.state_files import hdf5
 from netgraph_deploy.state_files.reader import CHUNK_STATES, read_state_chunks
 from netgraph_deploy.state_files.records import StateRecord
@@ -21,7 +20,7 @@ from tests.state_files.writers import (
     write_generated_file,
     write_hdf5,
 )
-from tests.support import SELF_PLAY_TRACE, linux_only, read_records, write_records
+from tests.support import SAMPLE_GOLDENS, SELF_PLAY_TRACE, linux_only, read_records, write_records
 
 RECORDS = [record | {"human_choice": index % 2} for index, record in enumerate(read_records(SAMPLE_GOLDENS))]
 

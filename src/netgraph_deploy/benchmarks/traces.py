@@ -15,8 +15,9 @@ from netgraph_deploy.errors import InputError
 from netgraph_deploy.protocol.node_hash import compute_node_hashes
 from netgraph_deploy.schema.batch_parser import pack_states
 from netgraph_deploy.schema.batches import StateBatch
-from netgraph_deploy.schema.decisions import PRIORITY, TARGET, USE, DecisionQuery
+from netgraph_deploy.schema.decisions import USE, DecisionQuery
 from netgraph_deploy.schema.families import Family, FamilyName
+from netgraph_deploy.schema.parity_measures import list_policy_queries
 from netgraph_deploy.schema.states import StateLike
 from netgraph_deploy.state_files.reader import read_state_chunks
 
@@ -96,12 +97,9 @@ def read_positions(path: Path, limit: int | None = None, start: int = 0) -> list
 
 def _add_synthetic_options(position: Position, family: Family, generator: random.Random) -> Position:
     """Four random nodes at which a policy head is read. A state with too few keeps its yes/no decision."""
-    types = family.get_node_types(position.state["indices"])
-    for graph_type, option_types in ((PRIORITY, family.priority_types), (TARGET, family.target_types)):
-        nodes = np.flatnonzero(np.isin(types, option_types)).tolist()
-        if len(nodes) >= _SYNTHETIC_OPTION_COUNT:
-            options = [[node] for node in generator.sample(nodes, _SYNTHETIC_OPTION_COUNT)]
-            return replace(position, graph_type=graph_type, options=options)
+    for graph_type, options in list_policy_queries(family, position.state["indices"]):
+        if len(options) >= _SYNTHETIC_OPTION_COUNT:
+            return replace(position, graph_type=graph_type, options=generator.sample(options, _SYNTHETIC_OPTION_COUNT))
     return position
 
 

@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from netgraph_deploy.release.weights import Shapes, Weights
-from netgraph_deploy.schema.families import FAMILIES, TREE, Family
+from netgraph_deploy.schema.families import FAMILIES, Family
 
 SAMPLE = "sample"
 SAMPLE_SEEDS = (SAMPLE, "entity-sample")
@@ -20,9 +20,6 @@ SAMPLE_DIRECTORIES = {
 
 def get_sample_goldens(family: Family) -> Path:
     return SAMPLE_DIRECTORIES[family.sample_name] / "goldens.jsonl.gz"
-
-
-SAMPLE_DIRECTORY, SAMPLE_GOLDENS = SAMPLE_DIRECTORIES[SAMPLE], get_sample_goldens(TREE)
 
 
 def _get_gain(name: str) -> float:
